@@ -1,0 +1,1 @@
+"""The HTTP transports, and the two engines that carry them."""

@@ -1,0 +1,129 @@
+"""What both HTTP transports share: the URL, the headers, the engine, and requests with no reply."""
+
+import asyncio
+import contextlib
+import urllib.request
+from urllib.parse import urljoin
+
+from farm import __version__
+from farm.client.bearer import Bearer
+from farm.client.http.engine import HttpEngine
+from farm.client.http.responses import Receipt, ResponseReader
+from farm.client.target import Http, origin, public_url
+from farm.client.transport import Transport, clock
+from farm.errors import CallError, Failure, Kind
+from farm.protocol.headers import Headers
+
+REDIRECTS = (301, 302, 307, 308)
+MAX_REDIRECTS = 5
+_RECEIPT_SECS = 5.0
+_MAX_BACKGROUND_POSTS = 256
+
+
+def proxy_for(url: str) -> str | None:
+    scheme, host, port = origin(url)
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(f"{host}:{port}"):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def within_origin(url: str, reference: str, what: str) -> str:
+    """Resolves an address that the server gave. Neither load nor credentials follow it to another origin."""
+    try:
+        resolved = urljoin(url, reference)
+        if origin(resolved) == origin(url) and resolved.isprintable():
+            return resolved
+    except ValueError:
+        resolved = reference
+    advice = "If that is the server you mean, give its URL"
+    raise CallError(Failure(Kind.CONNECT, f"{what} another origin, {public_url(resolved)}. {advice}"))
+
+
+class HttpTransport(Transport):
+    _engine: HttpEngine
+
+    def __init__(self, target: Http, bearer: Bearer) -> None:
+        super().__init__()
+        self.url = target.url
+        self.headers: Headers = ()
+        self._target, self._bearer = target, bearer
+        self._protocol_headers: dict[str, str] = {}
+        self._token_since = 0
+        self._background_posts = 0
+        self._warmed = 0
+
+    async def open(self) -> None:
+        self._bearer.watchers.add(self._on_new_token)
+        self._refresh_headers()
+
+    async def warm(self, connections: int) -> None:
+        self._warmed = connections
+        await self._engine.warm(connections)
+
+    async def close(self) -> None:
+        await super().close()
+        self._bearer.watchers.discard(self._on_new_token)
+        await self._engine.close()
+
+    @property
+    def resent(self) -> int:
+        return self._engine.resent
+
+    def post_soon(self, body: bytes) -> None:
+        async def post_quietly() -> None:
+            try:
+                with contextlib.suppress(CallError):
+                    await self.post(body)
+            finally:
+                self._background_posts -= 1
+
+        if self._background_posts < _MAX_BACKGROUND_POSTS:
+            self._background_posts += 1
+            self.spawn(post_quietly())
+
+    def note_status(self, status: int, sent: int) -> None:
+        if status == 401 and sent >= self._token_since:
+            self._bearer.rejected = True
+
+    def redirected(self, response: ResponseReader) -> str | None:
+        location = response.response_headers.get("location")
+        if response.status in REDIRECTS and location:
+            return within_origin(response.url, location, "it redirects to")
+        return None
+
+    async def _deliver(self, method: str, url: str, body: bytes = b"") -> None:
+        for _ in range(MAX_REDIRECTS):
+            receipt = Receipt(method, url, self.headers, body)
+            self._engine.start(receipt)
+            try:
+                failure = await asyncio.wait_for(receipt.outcome, _RECEIPT_SECS)
+            except TimeoutError:
+                failure = Failure(Kind.TIMEOUT, f"no answer to a {method} within {_RECEIPT_SECS:g} s")
+            finally:
+                receipt.close()
+            if failure is None:
+                return
+            if not (url := self.redirected(receipt) or ""):
+                break
+        assert failure is not None
+        raise CallError(failure)
+
+    def _on_new_token(self) -> None:
+        self._token_since = clock()
+        self._refresh_headers()
+
+    def _refresh_headers(self) -> None:
+        token = self._bearer.token
+        headers = {
+            "User-Agent": f"gauntlet-farm/{__version__}",
+            "Accept": "application/json, text/event-stream",
+            "Content-Type": "application/json",
+        }
+        given = self._target.all_headers() | ({"Authorization": f"Bearer {token}"} if token else {})
+        by_lower_name = {
+            name.lower(): (name, value.strip())
+            for name, value in (*headers.items(), *given.items(), *self._protocol_headers.items())
+        }
+        self.headers = tuple(by_lower_name.values())

@@ -1,0 +1,170 @@
+"""The response to one call on Streamable HTTP: a JSON body, or events until the one with the call's id."""
+
+import asyncio
+import re
+from typing import TYPE_CHECKING
+
+from farm.client.http.base import MAX_REDIRECTS
+from farm.client.http.responses import ResponseReader
+from farm.client.transport import Call, clock
+from farm.errors import CallError, Failure, Kind
+from farm.protocol.messages import Message, as_text, read_messages
+from farm.protocol.sse import Event
+
+if TYPE_CHECKING:
+    from farm.client.http.streamable import StreamableTransport
+
+_DEFAULT_RETRY_MS = 1000
+_SHORTEST_RETRY_MS = 10
+# The spec asks for 404, but servers that follow the SDKs' examples say it with 400.
+_NO_SUCH_SESSION = re.compile(
+    rb"(no valid|invalid|unknown) session|session.{0,20}(not found|expired)|not initialized", re.I
+)
+
+
+class CallExchange(ResponseReader):
+    def __init__(self, transport: "StreamableTransport", call: Call, resume_after: str | None = None) -> None:
+        if resume_after is None:
+            headers = transport.headers_for(call.request)
+            super().__init__("POST", transport.url, headers, call.request.body(call.id))
+        else:
+            super().__init__("GET", transport.url, (*transport.headers, ("Last-Event-ID", resume_after)))
+        call.carrier = self
+        self.redirects = 0
+        self.retry_ms = _DEFAULT_RETRY_MS
+        self._transport = transport
+        self._call: Call | None = call
+        self._resume_after = resume_after
+        self._resuming: asyncio.TimerHandle | None = None
+        self._unreadable: Failure | None = None
+        self._reply: tuple[Message, bytes, int] | None = None
+
+    def abandon(self) -> Failure | None:
+        self._call = None
+        if self._resuming:
+            self._resuming.cancel()
+        self.close()
+        return self._unreadable
+
+    def begin(self, status: int, headers: dict[str, str]) -> None:
+        super().begin(status, headers)
+        if self._call is not None:
+            self._transport.note_status(status, self._call.sent)
+            if self._call.request.method == "initialize" and status < 300 and self.method == "POST":
+                self._transport.begin_session(headers.get("mcp-session-id"))
+
+    def on_event(self, event: Event) -> None:
+        if event.name == b"endpoint" and self._call is not None:
+            # Some HTTP+SSE servers open their stream for a POST too, where 405 is due.
+            raise CallError(Failure(Kind.BAD_REPLY, "this is the stream of an HTTP+SSE server", 405))
+        if event.name != b"message" or self._call is None:
+            return
+        try:
+            self._read(event.data)
+        except CallError as error:
+            if error.failure.kind != Kind.BAD_REPLY:
+                raise
+            self._unreadable = error.failure  # The reply may still follow.
+            self._transport.on_stray(event.data)
+        if self._reply is not None:
+            # The stream's end is usually in the same read. Waiting for that frees the connection for the
+            # next call; the reply's time has been taken already.
+            asyncio.get_running_loop().call_soon(self._answer_with_stream_open)
+
+    def on_end(self, content: bytes) -> None:
+        call = self._call
+        if call is None or self._reply is not None:
+            self._transport.stream_ended(self)
+            self._answer()
+        elif self.status >= 300:
+            self._on_bad_status(call, content)
+        elif self.events is not None:
+            ended = Failure(Kind.CONNECTION_LOST, "the event stream ended before the reply")
+            self.on_failure(self._unreadable or ended)
+        elif not content.strip():
+            raise CallError(Failure(Kind.BAD_REPLY, f"HTTP {self.status} with no reply in it", self.status))
+        else:
+            self._read(content)
+            if not self._answer():
+                raise CallError(Failure(Kind.BAD_REPLY, f"not a reply to this call: {as_text(content)}"))
+
+    def on_failure(self, failure: Failure) -> None:
+        self._transport.stream_ended(self)
+        if self._answer() or self._call is None:
+            return
+        if failure.kind == Kind.CONNECTION_LOST and (event_id := self._resumable_after()):
+            assert self.events is not None
+            retry_ms = self.retry_ms if self.events.retry_ms is None else self.events.retry_ms
+            delay = max(retry_ms, _SHORTEST_RETRY_MS) / 1000
+            self._resuming = asyncio.get_running_loop().call_later(delay, self._resume, event_id, retry_ms)
+            return
+        call, self._call = self._call, None
+        self._transport.calls.discard(call)
+        call.failed(failure)
+
+    def _read(self, data: bytes) -> None:
+        assert self._call is not None
+        now = clock()
+        for message, raw in read_messages(data):
+            # On its own response, an error is this call's whatever id it bears.
+            ours = str(message.id) == str(self._call.id) or message.error is not None
+            if message.method is not None:
+                self._transport.serve(message)
+            elif ours and self._reply is None:
+                self._reply = (message, raw, now)
+            else:
+                self._transport.on_stray(raw)
+
+    def _answer(self) -> bool:
+        call, reply = self._call, self._reply
+        if call is None or reply is None:
+            return False
+        self._call = self._reply = None
+        self._transport.calls.discard(call)
+        call.answered(*reply)
+        return True
+
+    def _answer_with_stream_open(self) -> None:
+        if self._call is not None:
+            self._transport.stream_lingers(self)
+            self._answer()
+
+    def _on_bad_status(self, call: Call, content: bytes) -> None:
+        if self.redirects < MAX_REDIRECTS and (url := self._transport.redirected(self)):
+            self._transport.move_to(url)
+            self._follow_with(CallExchange(self._transport, call, self._resume_after), self.redirects + 1)
+            return
+        failure = self.status_failure(content)
+        error = _json_rpc_error(content) if self.status in (400, 404) else None
+        if self._transport.has_session(self.headers) and (
+            self.status == 404 or (self.status == 400 and _NO_SUCH_SESSION.search(content[:512]))
+        ):
+            self._transport.lose_session(call.sent)
+            failure = Failure(Kind.SESSION_EXPIRED, failure.message, self.status)
+        elif error is not None:
+            self._reply = (*error, clock())
+        self.on_failure(failure)
+
+    def _resumable_after(self) -> str | None:
+        if self.events is None or not self._transport.resumable:
+            return None
+        event_id = self.events.last_id.decode(errors="replace").strip() if self.events.last_id else None
+        return event_id if event_id and event_id.isprintable() else self._resume_after
+
+    def _resume(self, event_id: str, retry_ms: int) -> None:
+        assert self._call is not None
+        following = CallExchange(self._transport, self._call, event_id)
+        following.retry_ms = retry_ms
+        self._follow_with(following, self.redirects)
+
+    def _follow_with(self, following: "CallExchange", redirects: int) -> None:
+        self._call, following.redirects = None, redirects
+        self._transport.start(following)
+
+
+def _json_rpc_error(content: bytes) -> tuple[Message, bytes] | None:
+    try:
+        message, raw = read_messages(content)[0]
+    except CallError:
+        return None
+    return (message, raw) if message.jsonrpc and isinstance(message.error, dict) else None

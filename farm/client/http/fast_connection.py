@@ -1,0 +1,242 @@
+"""One connection of the fast engine. `data_received` is the hot path of an HTTP storm."""
+
+import array
+import asyncio
+import contextlib
+import fcntl
+import re
+import termios
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import cast
+
+import httptools
+
+from farm.client.http.engine import Exchange, closed_as_idle, network_failure
+from farm.client.transport import Call, clock
+from farm.errors import Failure, Kind
+from farm.protocol.limits import ALWAYS_SHALLOW_BYTES, MAX_HEADER_BYTES
+from farm.protocol.messages import DECODE_ERRORS, decode
+
+_CHUNKED_EVENTS = -1
+_MAX_KNOWN_HEADS = 512
+# A chunked body that is one chunk, which is one event, whose data is one line.
+_one_event = re.compile(
+    rb"([0-9a-fA-F]{1,4})\r\n((?:event: message\r?\n)?(?:id: [ -~]*\r?\n)?data: (.*)\n\r?\n)\r\n0\r\n\r\n"
+).fullmatch
+_HEAD_TOO_LARGE = Failure(Kind.TOO_LARGE, f"HTTP headers are over the limit of {MAX_HEADER_BYTES >> 10} KiB")
+
+
+class Pool(ABC):
+    """What connections share."""
+
+    def __init__(self, exchange_for: Callable[[Call], Exchange]) -> None:
+        self.exchange_for = exchange_for
+        self.connections: set[Connection] = set()
+        self.idle: list[Connection] = []
+        self.known_heads: dict[bytes, int] = {}
+        """Response heads that httptools has parsed as plain successes, with the body length of each."""
+        self.resent = 0
+        self.closes_unannounced = False
+        """This server has been seen to close a connection right after a reply, without saying so."""
+
+    @abstractmethod
+    def start_on_new_connection(self, exchange: Exchange) -> None: ...
+
+
+class Connection(asyncio.Protocol):
+    __slots__ = (
+        "_answering",
+        "_complete",
+        "_exchange",
+        "_freed",
+        "_head_bytes",
+        "_headers",
+        "_idle",
+        "_keep_alive",
+        "_known_heads",
+        "_parser",
+        "_pool",
+        "_sent",
+        "_status",
+        "_transport",
+        "_unread",
+        "call",
+        "write",
+    )
+
+    def __init__(self, pool: Pool) -> None:
+        self.call: Call | None = None
+        """A call written straight to this connection. It gets an Exchange only if its reply needs one."""
+        self._pool, self._idle, self._known_heads = pool, pool.idle, pool.known_heads
+        self._parser = httptools.HttpResponseParser(self)
+        self._exchange: Exchange | None = None
+        self._headers: dict[str, str] = {}
+        self._status = self._head_bytes = self._freed = self._sent = 0
+        self._answering = self._complete = self._keep_alive = self._unread = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self.write = self._transport.write
+        self._pool.connections.add(self)
+
+    def carry(self, exchange: Exchange, wire: bytes) -> None:
+        self._adopt(exchange, clock())
+        self.write(wire)
+
+    def drop(self) -> None:
+        self.call = self._exchange = None
+        self._forget()
+        self._transport.abort()
+
+    def data_received(self, data: bytes) -> None:
+        call = self.call
+        if call is not None:
+            self.call = None
+            # Most replies come whole, under the same head as the last. The same bytes mean the same,
+            # so looking the head up spares the parser's half a dozen callbacks into Python.
+            head, _, body = data.partition(b"\r\n\r\n")
+            length = self._known_heads.get(head)
+            if length == _CHUNKED_EVENTS and (event := _one_event(body)):
+                size, chunk, body = event.groups()
+                if int(size, 16) == len(chunk) and b"\r" not in body[:-1]:
+                    length = len(body)
+            if length == len(body) <= ALWAYS_SHALLOW_BYTES:
+                try:
+                    message = decode(body)
+                except DECODE_ERRORS:
+                    pass
+                else:
+                    if message.id == call.id and message.method is None:
+                        self._freed = now = clock()
+                        self._idle.append(self)  # First, so that the next call takes this connection.
+                        call.answered(message, body, now)
+                        return
+            self._adopt(self._pool.exchange_for(call), call.sent)
+        self._parse(data)
+
+    def _adopt(self, exchange: Exchange, sent: int) -> None:
+        self._exchange, self._sent = exchange, sent
+        self._answering = self._complete = False
+        self._status = self._head_bytes = 0
+        exchange.drop = self.drop
+
+    def _parse(self, data: bytes) -> None:
+        exchange = self._exchange
+        if exchange is None:
+            self.drop()  # Nobody asked: often a 408 that comes before an idle connection is closed.
+            return
+        whole = not self._answering
+        self._answering = True
+        self._head_bytes += len(data)
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserCallbackError:
+            raise
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            self._keep_alive = False
+            if not self._complete:
+                self._break(Failure(Kind.BAD_REPLY, f"not a valid HTTP/1.1 response: {error}"))
+        if self._exchange is None:
+            return
+        if self._complete:
+            self._exchange = None
+            if self._keep_alive:
+                if whole:
+                    self._remember_head(data)
+                self._freed = clock()
+                self._idle.append(self)
+            else:
+                self.drop()
+            exchange.end()
+        elif self._head_bytes > MAX_HEADER_BYTES:
+            self._break(_HEAD_TOO_LARGE)
+
+    def _remember_head(self, data: bytes) -> None:
+        headers, media_type = self._headers, self._headers.get("content-type", "")
+        if not data.startswith(b"HTTP/1.1 200") or "content-encoding" in headers or len(data) > 4096:
+            return
+        if media_type.startswith("application/json") and "content-length" in headers:
+            length = int(headers["content-length"])
+        elif media_type.startswith("text/event-stream") and headers.get("transfer-encoding") == "chunked":
+            length = _CHUNKED_EVENTS
+        else:
+            return
+        if len(self._known_heads) >= _MAX_KNOWN_HEADS:
+            self._known_heads.clear()
+        self._known_heads[data.partition(b"\r\n\r\n")[0]] = length
+
+    def on_message_begin(self) -> None:
+        if self._complete:
+            self._keep_alive = False  # A second response to one request.
+        else:
+            self._headers = {}
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if not self._status:
+            self._headers[name.decode("latin-1").lower()] = value.decode("latin-1").strip()
+
+    def on_headers_complete(self) -> None:
+        status = self._parser.get_status_code()
+        if status >= 200 and self._exchange and not self._complete:
+            self._status = status
+            if sum(map(len, self._headers.values())) > MAX_HEADER_BYTES:
+                self._break(_HEAD_TOO_LARGE)
+            else:
+                self._head_bytes = 0
+                self._exchange.begin(status, self._headers)
+
+    def on_body(self, chunk: bytes) -> None:
+        self._head_bytes = 0
+        if self._exchange and not self._complete:
+            self._exchange.feed(chunk)
+
+    def on_message_complete(self) -> None:
+        if self._status and not self._complete:
+            self._complete, self._keep_alive = True, self._parser.should_keep_alive()
+
+    def eof_received(self) -> None:
+        # Bytes that the server's kernel never acknowledged prove that it closed before our request came.
+        unacknowledged = array.array("i", [0])
+        with contextlib.suppress(OSError, AttributeError, ValueError):  # Only Linux tells.
+            fcntl.ioctl(self._transport.get_extra_info("socket").fileno(), termios.TIOCOUTQ, unacknowledged)
+        self._unread = unacknowledged[0] > 0
+        self.connection_lost(None)  # Now, or the next call could still take this connection.
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if self not in self._pool.connections:
+            return
+        if self.call is not None:
+            self._adopt(self._pool.exchange_for(self.call), self.call.sent)
+        exchange, now = self._exchange, clock()
+        self.drop()
+        unread = self._unread or isinstance(error, BrokenPipeError)
+        if self._freed and (unread or exchange is None) and not closed_as_idle(self._freed, now, now):
+            self._pool.closes_unannounced = True
+        if exchange is None:
+            return
+        # A close with our request still unread comes as a reset, like an abort: only habit tells them apart.
+        by_habit = self._pool.closes_unannounced and error is not None and now - self._sent < 20_000_000
+        stale = unread or by_habit or closed_as_idle(self._freed, self._sent, now)
+        if self._freed and not self._answering and stale:
+            self._pool.resent += not unread
+            self._pool.start_on_new_connection(exchange)
+        elif (
+            error is None
+            and self._status
+            and not {"content-length", "transfer-encoding"} & set(self._headers)
+        ):
+            exchange.end()  # A body that ends with its connection.
+        else:
+            exchange.broke(network_failure(error, Kind.CONNECTION_LOST))
+
+    def _break(self, failure: Failure) -> None:
+        exchange = self._exchange
+        self.drop()
+        if exchange:
+            exchange.broke(failure)
+
+    def _forget(self) -> None:
+        self._pool.connections.discard(self)
+        if self in self._idle:
+            self._idle.remove(self)

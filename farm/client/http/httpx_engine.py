@@ -1,0 +1,103 @@
+"""The httpx engine: slower, but it speaks to proxies and in HTTP/2."""
+
+import asyncio
+from dataclasses import dataclass
+
+import httpx
+
+from farm.client.http.engine import Exchange, closed_as_idle, network_failure
+from farm.client.tls import Tls, ssl_context
+from farm.client.transport import clock
+from farm.errors import ConnectError, Kind
+
+
+@dataclass(slots=True)
+class _Lane:
+    """A pool of one connection: httpx's shared pool spends time in proportion to its size on each call."""
+
+    pool: httpx.AsyncHTTPTransport
+    freed: int | None = None
+
+
+class HttpxEngine:
+    def __init__(self, tls: Tls, proxy: str | None) -> None:
+        self.resent = 0
+        self._context = ssl_context(tls, for_httpx=True)
+        self._proxy = proxy
+        self._lanes: list[_Lane] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+        try:
+            self._idle = [self._new_lane()]
+        except (ValueError, ImportError, httpx.InvalidURL):
+            raise ConnectError("The proxy in the environment must be an http:// or https:// URL.") from None
+
+    def start(self, exchange: Exchange) -> None:
+        task = asyncio.create_task(self._carry(exchange))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        exchange.drop = task.cancel
+
+    async def warm(self, connections: int) -> None:
+        """httpx cannot connect without a request, so each lane's first call includes its connection."""
+        self._idle += [self._new_lane() for _ in range(connections - len(self._lanes))]
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(*(lane.pool.aclose() for lane in self._lanes), return_exceptions=True)
+
+    def _new_lane(self) -> _Lane:
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=1, keepalive_expiry=None)
+        pool = httpx.AsyncHTTPTransport(verify=self._context, http2=True, limits=limits, proxy=self._proxy)
+        self._lanes.append(_Lane(pool))
+        return self._lanes[-1]
+
+    async def _carry(self, exchange: Exchange) -> None:
+        lane = self._idle.pop() if self._idle else self._new_lane()
+        freed: int | None = None
+        failure = None
+        try:
+            response = await self._request(lane, exchange)
+            try:
+                exchange.begin(response.status_code, dict(response.headers))
+                async for chunk in response.aiter_raw():
+                    exchange.feed(chunk)
+            finally:
+                await response.aclose()
+        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
+            failure = network_failure(error, _kind_of(error))
+        else:
+            freed = clock()
+        finally:
+            lane.freed = freed
+            self._idle.append(lane)
+        if failure:
+            exchange.broke(failure)
+        else:
+            exchange.end()
+
+    async def _request(self, lane: _Lane, exchange: Exchange) -> httpx.Response:
+        headers = [(name.encode(), value.encode()) for name, value in exchange.headers]
+        request = httpx.Request(exchange.method, exchange.url, headers=headers, content=exchange.body)
+        sent = clock()
+        try:
+            return await lane.pool.handle_async_request(request)
+        except (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError) as error:
+            closed = _kind_of(error) is Kind.CONNECTION_LOST
+            if not closed or lane.freed is None or not closed_as_idle(lane.freed, sent, clock()):
+                raise
+        self.resent += 1
+        return await lane.pool.handle_async_request(request)
+
+
+def _kind_of(error: Exception) -> Kind:
+    if isinstance(error, httpx.ConnectError | httpx.ProxyError):
+        return Kind.CONNECT
+    # httpx has one class for a malformed response and for one that was cut short.
+    cut_short = any(word in str(error).lower() for word in ("disconnected", "closed", "reset", "terminated"))
+    return (
+        Kind.BAD_REPLY
+        if isinstance(error, httpx.RemoteProtocolError) and not cut_short
+        else Kind.CONNECTION_LOST
+    )

@@ -1,0 +1,109 @@
+"""The HTTP+SSE transport of 2024-11-05: replies come on one GET stream, which names the URL to POST to."""
+
+import asyncio
+
+from farm.client.bearer import Bearer
+from farm.client.http.base import MAX_REDIRECTS, HttpTransport, proxy_for, within_origin
+from farm.client.http.httpx_engine import HttpxEngine
+from farm.client.http.responses import ResponseReader
+from farm.client.multiplex import MultiplexedTransport
+from farm.client.target import Http
+from farm.client.transport import Call, clock
+from farm.errors import CallError, Failure, Kind
+from farm.protocol.messages import as_text
+from farm.protocol.sse import Event
+
+
+class LegacySseTransport(HttpTransport, MultiplexedTransport):
+    name = "sse"
+    engine = "httpx"
+
+    def __init__(self, target: Http, bearer: Bearer) -> None:
+        super().__init__(target, bearer)
+        self._engine = HttpxEngine(target.tls, proxy_for(target.url))
+        self._stream: _Stream | None = None
+        self._endpoint = ""
+
+    async def prepare_session(self) -> None:
+        for _ in range(MAX_REDIRECTS):
+            await self.end_session()
+            self._stream = stream = _Stream(self)
+            self._engine.start(stream)
+            outcome = await stream.endpoint
+            if isinstance(outcome, str):
+                self._endpoint = outcome
+                return
+            if not (url := self.redirected(stream)):
+                raise CallError(outcome)
+            self.url = url
+        raise CallError(Failure(Kind.CONNECT, "it redirects without end"))
+
+    async def end_session(self) -> None:
+        if self._stream is not None:
+            self._stream.close()
+
+    def send(self, call: Call) -> None:
+        if self._session_lost:
+            self._hold(call)
+        else:
+            self.send_handshake(call)
+
+    def send_handshake(self, call: Call) -> None:
+        call.id = next(self._ids)
+        self._pending[call.id] = call
+        self.spawn(self._post_call(call.id, call.request.body(call.id)))
+
+    async def post(self, body: bytes) -> None:
+        await self._deliver("POST", self._endpoint, body)
+
+    async def close(self) -> None:
+        await self.end_session()
+        self._fail_pending(Failure(Kind.CONNECTION_LOST, "the client was closed"))
+        await super().close()
+
+    def receive(self, data: bytes) -> None:
+        self._receive(data)
+        if self._unclaimed:
+            self._settle_unclaimed()
+
+    def lose_stream(self, failure: Failure) -> None:
+        self._session_lost = self.handshake is not None
+        self._fail_pending(failure)
+
+    async def _post_call(self, request_id: int, body: bytes) -> None:
+        sent, endpoint = clock(), self._endpoint
+        try:
+            await self.post(body)
+        except CallError as error:
+            failure = error.failure
+            self.note_status(failure.status or 0, sent)
+            if failure.status == 404 and endpoint == self._endpoint:
+                self.lose_stream(Failure(Kind.SESSION_EXPIRED, failure.message, 404))
+            elif failure.kind != Kind.TIMEOUT and (call := self._pending.pop(request_id, None)):
+                call.failed(failure)
+
+
+class _Stream(ResponseReader):
+    def __init__(self, transport: LegacySseTransport) -> None:
+        super().__init__("GET", transport.url, transport.headers)
+        self.endpoint: asyncio.Future[str | Failure] = asyncio.get_running_loop().create_future()
+        self._transport = transport
+
+    def on_event(self, event: Event) -> None:
+        if event.name == b"message":
+            self._transport.receive(event.data)
+        elif event.name == b"endpoint" and not self.endpoint.done():
+            self.endpoint.set_result(
+                within_origin(self.url, as_text(event.data).strip(), "it names an endpoint at")
+            )
+
+    def on_end(self, content: bytes) -> None:
+        if self.status >= 300:
+            raise CallError(self.status_failure(content))
+        raise CallError(Failure(Kind.CONNECTION_LOST, "the server ended its event stream"))
+
+    def on_failure(self, failure: Failure) -> None:
+        if self.endpoint.done():
+            self._transport.lose_stream(failure)
+        else:
+            self.endpoint.set_result(failure)

@@ -1,0 +1,145 @@
+"""Reading an HTTP response, whichever engine carries it: encodings, limits, events and bad statuses."""
+
+import asyncio
+import contextlib
+import re
+import time
+import zlib
+from abc import abstractmethod
+from email.utils import parsedate_to_datetime
+
+from farm.client.http.engine import Exchange
+from farm.errors import CallError, Failure, Kind
+from farm.protocol.headers import Headers
+from farm.protocol.limits import MAX_MESSAGE_BYTES, TOO_LARGE
+from farm.protocol.messages import as_text
+from farm.protocol.sse import Event, EventParser
+
+_INFLATE_STEP = 1 << 20
+_MARKUP = re.compile(r"<[^<>]*>")
+
+
+class ResponseReader(Exchange):
+    """Hands on the events of a successful event stream as they come, and any other body whole."""
+
+    def __init__(self, method: str, url: str, headers: Headers, body: bytes = b"") -> None:
+        self.method, self.url, self.headers, self.body = method, url, headers, body
+        self.status = 0
+        self.response_headers: dict[str, str] = {}
+        self.events: EventParser | None = None
+        self._content = bytearray()
+        self._inflater: zlib._Decompress | None = None
+        self._over = False
+
+    def on_event(self, event: Event) -> None:
+        """May raise CallError."""
+
+    @abstractmethod
+    def on_end(self, content: bytes) -> None:
+        """May raise CallError."""
+
+    @abstractmethod
+    def on_failure(self, failure: Failure) -> None: ...
+
+    def begin(self, status: int, headers: dict[str, str]) -> None:
+        self.status, self.response_headers = status, headers
+        if status < 300 and headers.get("content-type", "").lower().startswith("text/event-stream"):
+            self.events = EventParser()
+        if headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
+            self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+
+    def feed(self, chunk: bytes) -> None:
+        try:
+            if self._inflater is None:
+                self._take(chunk)
+                return
+            # In steps, so that a small body cannot inflate far past the limit before that is noticed.
+            budget = MAX_MESSAGE_BYTES
+            while not self._inflater.eof and (part := self._inflater.decompress(chunk, _INFLATE_STEP)):
+                self._take(part)
+                chunk, budget = self._inflater.unconsumed_tail, budget - len(part)
+                if budget < 0:
+                    raise CallError(TOO_LARGE)
+        except zlib.error as error:
+            self._give_up(Failure(Kind.BAD_REPLY, f"its compressed body is damaged: {error}"))
+        except CallError as error:
+            self._give_up(error.failure)
+
+    def end(self) -> None:
+        if self._finish():
+            try:
+                self.on_end(bytes(self._content))
+            except CallError as error:
+                self.on_failure(error.failure)
+
+    def broke(self, failure: Failure) -> None:
+        if self._finish():
+            self.on_failure(failure)
+
+    def close(self) -> None:
+        """Stops listening, and closes the connection if it is still ours."""
+        if self._finish():
+            self.drop()
+
+    def status_failure(self, content: bytes) -> Failure:
+        text = as_text(content)
+        if "html" in self.response_headers.get("content-type", ""):
+            text = _MARKUP.sub(" ", text)
+        if challenge := self.response_headers.get("www-authenticate"):
+            text += f" (WWW-Authenticate: {challenge})"
+        message = f"HTTP {self.status} {text}".strip()
+        wait = _seconds_from_now(self.response_headers.get("retry-after", ""))
+        return Failure(f"http-{self.status}", message, self.status, wait, content)
+
+    def _finish(self) -> bool:
+        was_over, self._over = self._over, True
+        return not was_over
+
+    def _give_up(self, failure: Failure) -> None:
+        if self._finish():
+            self._content = bytearray()
+            self.drop()
+            self.on_failure(failure)
+
+    def _take(self, data: bytes) -> None:
+        if self._over:
+            return
+        if self.events is not None:
+            for event in self.events.feed(data):
+                self.on_event(event)
+            return
+        self._content += data
+        if len(self._content) > MAX_MESSAGE_BYTES:
+            raise CallError(TOO_LARGE)
+
+
+class Receipt(ResponseReader):
+    """The response to something that expects no reply: any 2xx status will do."""
+
+    def __init__(self, method: str, url: str, headers: Headers, body: bytes = b"") -> None:
+        super().__init__(method, url, headers, body)
+        self.outcome: asyncio.Future[Failure | None] = asyncio.get_running_loop().create_future()
+
+    def begin(self, status: int, headers: dict[str, str]) -> None:
+        super().begin(status, headers)
+        if self.events is not None:  # It may never end.
+            self._settle(None)
+            self.close()
+
+    def on_end(self, content: bytes) -> None:
+        self._settle(None if self.status < 300 else self.status_failure(content))
+
+    def on_failure(self, failure: Failure) -> None:
+        self._settle(failure)
+
+    def _settle(self, failure: Failure | None) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(failure)
+
+
+def _seconds_from_now(retry_after: str) -> float | None:
+    if retry_after.isdecimal():
+        return float(retry_after)
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    return None

@@ -1,0 +1,150 @@
+"""One conversation with a server, in one revision: the handshake, and awaited requests."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from farm.client.transport import Call, Transport, clock
+from farm.errors import CallError, Failure, Kind
+from farm.jsontext import Json, JsonObject
+from farm.protocol import requests
+from farm.protocol.catalog import ServerInfo
+from farm.protocol.headers import Headers
+from farm.protocol.messages import Message, Reply, as_object
+from farm.protocol.requests import Request
+from farm.protocol.revisions import LEGACY, MODERN
+
+Answers: TypeAlias = Mapping[str, JsonObject]
+"""The result to give when a server asks for input, by method, such as `elicitation/create`."""
+
+MAX_INPUT_ROUNDS = 10
+
+
+class AwaitedCall(Call):
+    __slots__ = ("_future", "ended")
+
+    def __init__(self, request: Request) -> None:
+        self.request, self.sent, self.ended = request, clock(), 0
+        self._future: asyncio.Future[tuple[Message, bytes] | Failure] = (
+            asyncio.get_running_loop().create_future()
+        )
+
+    def answered(self, message: Message, raw: bytes, now: int) -> None:
+        self._settle((message, raw), now)
+
+    def failed(self, failure: Failure) -> None:
+        self._settle(failure, clock())
+
+    def _settle(self, outcome: tuple[Message, bytes] | Failure, now: int) -> None:
+        self.ended = now
+        if not self._future.done():
+            self._future.set_result(outcome)
+
+    def _expire(self, transport: Transport, timeout_secs: float) -> None:
+        if not self.ended:
+            self.failed(transport.abandon(self, timeout_secs))
+
+    async def reply(self, transport: Transport, timeout_secs: float) -> Reply:
+        timer = asyncio.get_running_loop().call_later(timeout_secs, self._expire, transport, timeout_secs)
+        try:
+            outcome = await self._future
+        finally:
+            timer.cancel()
+            if not self.ended:
+                transport.abandon(self, timeout_secs)
+        if isinstance(outcome, Failure):
+            raise CallError(outcome)
+        return Reply.read(*outcome)
+
+
+class Session:
+    def __init__(self, transport: Transport, answers: Answers, handshake_secs: float) -> None:
+        self.transport = transport
+        self.revision = MODERN
+        self._answers = answers
+        self._capabilities: JsonObject = {method.partition("/")[0]: {} for method in answers}
+        self._handshake_secs = handshake_secs
+        transport.answer = lambda method: {} if method == "ping" else answers.get(method)
+
+    def prepare(self, method: str, params: JsonObject | None = None, headers: Headers = ()) -> Request:
+        return requests.build_request(self.revision, method, params, self._capabilities, headers)
+
+    async def send(self, request: Request, timeout_secs: float) -> Reply:
+        call = AwaitedCall(request)
+        self.transport.send(call)
+        return await call.reply(self.transport, timeout_secs)
+
+    async def complete(
+        self, method: str, params: JsonObject | None, headers: Headers, timeout_secs: float
+    ) -> Reply:
+        """Sends a request, and again with our answers while the server asks for ones that we have."""
+        deadline = clock() + timeout_secs * 1e9
+        reply = await self.send(self.prepare(method, params, headers), timeout_secs)
+        for _ in range(MAX_INPUT_ROUNDS):
+            if reply.failure_kind is not Kind.INPUT_REQUIRED or (more := self._respond(reply.result)) is None:
+                break
+            left = max(0.001, (deadline - clock()) / 1e9)
+            reply = await self.send(self.prepare(method, {**(params or {}), **more}, headers), left)
+        return reply
+
+    async def discover(self) -> Reply:
+        self.transport.set_revision(MODERN)
+        request = requests.build_request(MODERN, "server/discover", None, self._capabilities)
+        return await self.send(request, self._handshake_secs)
+
+    def adopt_modern(self, discovered: Reply) -> ServerInfo:
+        self.revision = MODERN
+        meta = as_object(discovered.result.get("_meta"))
+        about = meta.get("io.modelcontextprotocol/serverInfo") or discovered.result.get("serverInfo")
+        return self._describe(about, discovered)
+
+    async def initialize(self, revision: str, timeout_secs: float | None = None) -> ServerInfo:
+        """Starts a session of an older revision: the one asked for, or another that the server prefers."""
+        timeout_secs = timeout_secs or self._handshake_secs
+        try:
+            await asyncio.wait_for(self.transport.prepare_session(), timeout_secs)
+        except TimeoutError:
+            raise CallError(Failure(Kind.TIMEOUT, "its event stream named no endpoint")) from None
+        params = {
+            "protocolVersion": revision,
+            "capabilities": self._capabilities,
+            "clientInfo": requests.CLIENT_INFO,
+        }
+        call = AwaitedCall(requests.build_request(revision, "initialize", params))
+        self.transport.send_handshake(call)
+        reply = await call.reply(self.transport, timeout_secs)
+        if reply.failure_kind:
+            raise CallError(Failure(reply.failure_kind, f"it refused the handshake: {reply.describe()}"))
+        agreed = reply.result.get("protocolVersion")
+        if agreed not in LEGACY:
+            raise CallError(
+                Failure(Kind.BAD_REPLY, f"it answered the handshake with the unknown revision {agreed!r}")
+            )
+        self.revision = agreed
+        self.transport.set_revision(agreed)
+        await self.transport.post(requests.notification("notifications/initialized"))
+        self.transport.handshake = self._renew
+        return self._describe(reply.result.get("serverInfo"), reply)
+
+    async def _renew(self) -> None:
+        await self.transport.end_session()  # One that an earlier, failed handshake left.
+        await self.initialize(self.revision)
+
+    def _describe(self, about: Json, reply: Reply) -> ServerInfo:
+        name, version = (str(as_object(about).get(key) or "")[:200] for key in ("name", "version"))
+        capabilities = as_object(reply.result.get("capabilities"))
+        return ServerInfo(name or "unnamed", version, self.revision, self.transport.name, capabilities)
+
+    def _respond(self, result: JsonObject) -> JsonObject | None:
+        asked = {
+            key: str(as_object(value).get("method"))
+            for key, value in as_object(result.get("inputRequests")).items()
+        }
+        if any(method not in self._answers for method in asked.values()):
+            return None
+        more: JsonObject = (
+            {"inputResponses": {key: self._answers[method] for key, method in asked.items()}} if asked else {}
+        )
+        if "requestState" in result:
+            more["requestState"] = result["requestState"]
+        return more or None

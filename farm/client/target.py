@@ -1,0 +1,121 @@
+"""Where a server is, and how to reach it. Plain values that can be sent to another process."""
+
+import base64
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+from urllib.parse import unquote, urlsplit
+
+from farm import redaction
+from farm.client.tls import Tls
+from farm.errors import FarmError
+from farm.protocol.headers import TOKEN
+from farm.protocol.revisions import REVISIONS
+
+Engine: TypeAlias = Literal["auto", "fast", "httpx"]
+
+_OUR_HEADERS = {"content-length", "transfer-encoding", "mcp-method", "mcp-name", "mcp-protocol-version"}
+
+
+@dataclass(frozen=True, repr=False)
+class Stdio:
+    """A server to launch."""
+
+    command: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Added to the environment."""
+    cwd: str | None = None
+    protocol: str | None = None
+    """A revision to insist on. By default it is detected."""
+    inherit_env: bool = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.command, str) or not self.command or not self.command[0]:
+            raise FarmError("The server's command must be a list of words, starting with the program.")
+        _check_revision(self.protocol)
+
+    def environment(self) -> dict[str, str]:
+        return {**(os.environ if self.inherit_env else {}), **self.env}
+
+    def secrets(self) -> Iterator[str]:
+        yield from redaction.secrets_in_environment(self.environment())
+        yield from redaction.secrets_in_command(self.command)
+
+    def __repr__(self) -> str:
+        return redaction.Redactor(self.secrets())(shlex.join(self.command))
+
+
+@dataclass(frozen=True, repr=False)
+class Http:
+    """A server that is already running."""
+
+    url: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+    tls: Tls = field(default_factory=Tls)
+    engine: Engine = "auto"
+    protocol: str | None = None
+    """A revision to insist on. By default it is detected."""
+    sse: bool = False
+    """Use the older HTTP+SSE transport. By default that is the last thing tried."""
+
+    def __post_init__(self) -> None:
+        check_url(self.url)
+        _check_revision(self.protocol)
+        for name, value in self.headers.items():
+            check_header(name, value)
+
+    def all_headers(self) -> dict[str, str]:
+        """The headers given, and Basic authorization if the URL holds a user."""
+        parts = urlsplit(self.url)
+        if parts.username is None:
+            return dict(self.headers)
+        login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+        return {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}", **self.headers}
+
+    def secrets(self) -> Iterator[str]:
+        yield from redaction.secrets_in_headers(self.all_headers().items())
+        yield from redaction.secrets_in_url(self.url)
+
+    def __repr__(self) -> str:
+        return public_url(self.url)
+
+
+Target: TypeAlias = Stdio | Http
+
+
+def public_url(url: str) -> str:
+    """Without the user, password and query, where credentials tend to be."""
+    return re.sub(r"(^|//)[^/]*@", r"\1", re.split("[?#]", url)[0])
+
+
+def origin(url: str) -> tuple[str, str, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def check_url(url: str) -> None:
+    try:
+        scheme, host, _ = origin(url)
+        host.encode("idna")
+    except ValueError:
+        raise FarmError(f"{public_url(url)!r} is not a URL: its host or port is malformed.") from None
+    if scheme not in ("http", "https") or not host or not url.isprintable() or " " in host:
+        raise FarmError(f"{public_url(url)!r} is not an HTTP URL. One looks like http://localhost:8000/mcp.")
+
+
+def check_header(name: str, value: str) -> None:
+    # Neither part is quoted back unless it is surely a name: a slip can put a secret in either.
+    if not TOKEN.fullmatch(name):
+        raise FarmError("A header's name may hold only letters, digits and hyphens, as in 'Name: value'.")
+    if not value.replace("\t", " ").isprintable():
+        raise FarmError(f"The value of the header {name} holds a line break or another control character.")
+    if name.lower() in _OUR_HEADERS:
+        raise FarmError(f"The header {name} is set by the client and cannot be given.")
+
+
+def _check_revision(revision: str | None) -> None:
+    if revision is not None and revision not in REVISIONS:
+        raise FarmError(f"Unknown protocol revision {revision!r}. Known: {', '.join(REVISIONS)}.")

@@ -1,0 +1,146 @@
+"""The one interface to every transport. It uses callbacks, since a future for each call halves the load."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from farm.errors import CallError, Failure, Kind
+from farm.jsontext import JsonObject
+from farm.protocol import requests
+from farm.protocol.messages import Message
+from farm.protocol.requests import Request
+
+clock = time.monotonic_ns
+
+_RENEWAL_PAUSE_SECS = 0.1
+
+
+class Call:
+    """A request in flight. Unless it is abandoned, exactly one of `answered` and `failed` follows."""
+
+    __slots__ = ("carrier", "id", "request", "sent")
+
+    request: Request
+    sent: int
+    """When it was sent, by `clock`. The sender sets this and `request`; the transport sets the rest."""
+    id: int
+    carrier: Any
+
+    def answered(self, message: Message, raw: bytes, now: int) -> None:
+        raise NotImplementedError
+
+    def failed(self, failure: Failure) -> None:
+        """May run inside `send`, so it must not send again at once."""
+        raise NotImplementedError
+
+
+class Transport(ABC):
+    name: str
+    engine: str | None = None
+
+    def __init__(self) -> None:
+        self.answer: Callable[[str], JsonObject | None] = lambda method: None
+        """Gives the result for a server's own request."""
+        self.on_stray: Callable[[bytes], None] = lambda raw: None
+        """Hears what the server sent that is neither a request, a notification nor an awaited reply."""
+        self.handshake: Callable[[], Awaitable[None]] | None = None
+        """Starts a new session after the server has dropped the last."""
+        self._loop = asyncio.get_running_loop()
+        self._ids = requests.request_ids()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._session_lost = False
+        self._held: dict[Call, None] = {}
+        self._renewing = False
+
+    @property
+    def resent(self) -> int:
+        """How many calls were sent again, in the belief that their connection had been closed as idle."""
+        return 0
+
+    @abstractmethod
+    async def open(self) -> None: ...
+
+    @abstractmethod
+    def send(self, call: Call) -> None:
+        """Starts a call. While `_session_lost`, it must go to `_hold`."""
+
+    @abstractmethod
+    async def post(self, body: bytes) -> None:
+        """Sends a notification or a response. Raises CallError."""
+
+    @abstractmethod
+    def _withdraw(self, call: Call) -> Failure | None: ...
+
+    def send_handshake(self, call: Call) -> None:
+        """Like `send`, for the call that starts a session and so cannot wait for one."""
+        self.send(call)
+
+    def abandon(self, call: Call, waited_secs: float) -> Failure:
+        """Cancels a call that took too long, and gives the best account of why."""
+        known = self._held.pop(call) if call in self._held else self._withdraw(call)
+        return known or Failure(Kind.TIMEOUT, f"no reply within {waited_secs * 1000:g} ms")
+
+    def set_revision(self, revision: str) -> None:  # noqa: B027
+        """For transports that put it in a header."""
+
+    async def warm(self, connections: int) -> None:  # noqa: B027
+        """Opens connections ahead, on transports that have any."""
+
+    async def prepare_session(self) -> None:  # noqa: B027
+        """For transports that need more than a handshake to start a session."""
+
+    async def end_session(self) -> None:  # noqa: B027
+        """For transports on which the server keeps a session until it is told."""
+
+    async def close(self) -> None:
+        tasks = list(self._tasks)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self._fail_held(Failure(Kind.CONNECTION_LOST, "the client was closed"))
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self._loop.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def serve(self, message: Message) -> None:
+        """Answers a server's own request. A notification needs nothing."""
+        if message.id is not None and message.method is not None:
+            self.post_soon(requests.response(message.id, self.answer(message.method)))
+
+    @abstractmethod
+    def post_soon(self, body: bytes) -> None:
+        """Like `post`, where nobody needs to know whether it arrived."""
+
+    def _hold(self, call: Call) -> None:
+        self._held[call] = None
+        if not self._renewing:
+            self._renewing = True
+            self.spawn(self._renew_session())
+
+    async def _renew_session(self) -> None:
+        """One handshake serves all the calls that wait for it."""
+        assert self.handshake is not None
+        try:
+            while self._held:
+                try:
+                    await self.handshake()
+                except CallError as error:
+                    self._fail_held(error.failure)
+                else:
+                    self._session_lost = False
+                    held, self._held = self._held, {}
+                    for call in held:
+                        self.send(call)
+                await asyncio.sleep(_RENEWAL_PAUSE_SECS)
+        finally:
+            self._renewing = False
+
+    def _fail_held(self, failure: Failure) -> None:
+        held, self._held = self._held, {}
+        for call in held:
+            call.failed(failure)

@@ -1,0 +1,51 @@
+"""What a server says about itself and its tools."""
+
+from dataclasses import dataclass, field
+
+from farm.jsontext import Json, JsonObject
+from farm.protocol.headers import Mirrors, find_mirrors
+from farm.protocol.messages import as_object
+
+
+@dataclass(frozen=True, slots=True)
+class ServerInfo:
+    name: str
+    version: str
+    protocol: str
+    transport: str
+    """`stdio`, `http`, or `sse` for the older HTTP+SSE transport."""
+    capabilities: JsonObject = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    input_schema: Json
+    output_schema: Json = None
+    description: str = ""
+    read_only: bool | None = None
+    destructive: bool | None = None
+    needs_task: bool = False
+    """It can only be called as a task, which this client does not do."""
+    mirrors: Mirrors = ()
+    mirror_problem: str | None = None
+    """Why its `x-mcp-header` marks are invalid, if they are."""
+
+    @classmethod
+    def read(cls, definition: JsonObject) -> "Tool":
+        hints = {k: v for k, v in as_object(definition.get("annotations")).items() if isinstance(v, bool)}
+        try:
+            mirrors, problem = find_mirrors(definition.get("inputSchema")), None
+        except ValueError as error:
+            mirrors, problem = (), str(error)
+        return cls(
+            name=definition["name"],
+            input_schema=definition.get("inputSchema"),
+            output_schema=definition.get("outputSchema"),
+            description=str(definition.get("description") or ""),
+            read_only=hints.get("readOnlyHint"),
+            destructive=hints.get("destructiveHint"),
+            needs_task=as_object(definition.get("execution")).get("taskSupport") == "required",
+            mirrors=mirrors,
+            mirror_problem=problem,
+        )

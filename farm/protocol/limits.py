@@ -1,0 +1,30 @@
+"""How much an untrusted server may send."""
+
+from itertools import accumulate
+
+from farm.errors import CallError, Failure, Kind
+
+MAX_MESSAGE_BYTES = 32 * 1024 * 1024
+MAX_HEADER_BYTES = 64 * 1024
+MAX_NESTING = 512
+MAX_PAGES = 1000
+MAX_LIST_BYTES = 64 * 1024 * 1024
+
+ALWAYS_SHALLOW_BYTES = 2 * MAX_NESTING
+"""JSON no longer than this has no room to nest too deeply."""
+
+TOO_LARGE = Failure(Kind.TOO_LARGE, f"a message is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
+TOO_DEEP = Failure(Kind.TOO_DEEP, f"a message is nested over the limit of {MAX_NESTING} levels")
+
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+
+
+def check_nesting(data: bytes) -> None:
+    """Linear, and all in C: a parser's own limit differs between Python versions."""
+    if len(data) <= ALWAYS_SHALLOW_BYTES or data.count(b"[") + data.count(b"{") <= MAX_NESTING:
+        return
+    structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE)
+    outside_strings = b"".join(structure.replace(b'""', b"").split(b'"')[::2])
+    if max(accumulate(memoryview(outside_strings).cast("b")), default=0) > MAX_NESTING:
+        raise CallError(TOO_DEEP)
