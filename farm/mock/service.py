@@ -13,6 +13,7 @@ from farm.mock.methods import Methods, cacheable
 _CAPABILITIES: JsonObject = {"tools": {}, "resources": {}, "prompts": {}}
 _BATCH_REVISION = "2025-03-26"  # The only one that has batches.
 _MAX_BATCH = 1000
+_LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
 
 @dataclass(slots=True)
@@ -71,7 +72,8 @@ class Service:
 
     def cancel(self, request_id: Json, session: Session) -> None:
         if messages.is_id(request_id) and request_id in session.running:
-            session.running.pop(request_id).cancel()
+            # A turn later, since Python warns about a coroutine that is dropped before it starts.
+            asyncio.get_running_loop().call_soon(session.running.pop(request_id).cancel)
 
     def is_modern(self, request: JsonObject, session: Session) -> bool:
         if not (self.speaks_modern and self.legacy_revisions):
@@ -93,6 +95,8 @@ class Service:
         require(meta, messages.CAPABILITIES_KEY, dict)
         if messages.CLIENT_KEY in meta:
             messages.require_implementation(meta, messages.CLIENT_KEY)
+        if meta.get(messages.LOG_LEVEL_KEY, "info") not in _LOG_LEVELS:
+            raise RpcError(messages.INVALID_PARAMS, "Unknown log level")
 
     def _serve_modern(self, request: JsonObject, session: Session) -> JsonObject | Awaitable[JsonObject]:
         self.check_modern(request)

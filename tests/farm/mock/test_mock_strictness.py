@@ -115,6 +115,7 @@ async def test_a_cancelled_call_gets_no_reply(revision):
         cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
         await peer.send(dumps(peer.tool_call("slow", {"ms": 100}, id=1)) + b"\n" + dumps(cancel))
         assert (await peer.ask(peer.tool_call("slow", {"ms": 200}, id=2)))["id"] == 2
+        assert peer.stderr() == ""
 
 
 async def test_the_one_revision_with_batches_answers_them():
@@ -144,6 +145,8 @@ async def test_modern_http_headers_are_checked():
         call["params"]["_meta"] = META | {"io.modelcontextprotocol/protocolVersion": "2099-01-01"}
         response = await peer.send(call, {"mcp-protocol-version": "2099-01-01"})
         assert (response.status_code, response.json()["error"]["data"]["supported"]) == (400, [MODERN])
+        call["params"]["_meta"] = META | {"io.modelcontextprotocol/logLevel": "loud"}
+        assert code_of(await peer.ask(call)) == -32602
         del call["params"]["_meta"]
         response = await peer.send(call)
         assert (response.status_code, code_of(response.json())) == (400, -32602)
