@@ -5,7 +5,7 @@ import binascii
 import re
 import secrets
 
-from farm.jsontext import Json, JsonObject, dumps
+from farm.jsontext import Json, JsonObject
 from farm.mock import messages
 from farm.mock.http1 import Request, Response
 from farm.mock.messages import HEADER_MISMATCH, INVALID_REQUEST, MODERN, VERSION_KEY, RpcError, member
@@ -55,7 +55,9 @@ class Endpoint:
         except RpcError as error:
             session = self.sessions.get(_header(request, b"mcp-session-id"))
             reply = error.reply(message, (session and session.revision) or self.service.newest)
-            return Response(error.status if isinstance(error, _Rejection) else 400, dumps(reply), _JSON)
+            return Response(
+                error.status if isinstance(error, _Rejection) else 400, messages.encode(reply), _JSON
+            )
 
     def open_session(self, session: Session) -> str:
         if len(self.sessions) >= MAX_SESSIONS:
@@ -151,7 +153,7 @@ def _mirrored_value(request: Request, header: bytes) -> bytes | None:
 def _respond(message: Json, reply: Json, status: int = 200) -> Response:
     if reply is not None:
         malformed = member(reply, "error").get("code") == INVALID_REQUEST
-        return Response(400 if malformed else status, dumps(reply), _JSON)
+        return Response(400 if malformed else status, messages.encode(reply), _JSON)
     if isinstance(message, dict) and "method" in message and "id" in message:
         # A cancelled request gets no reply, and only a stream can be empty.
         return Response(200, headers=(("Content-Type", "text/event-stream"),))

@@ -12,6 +12,7 @@ from farm.mock.messages import MAX_MESSAGE_BYTES
 
 _MAX_HEAD_BYTES = 1024 * 1024
 _MAX_PIPELINED = 16
+_STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}\r\n" for status in HTTPStatus}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +33,7 @@ class Response:
     headers: tuple[tuple[str, str], ...] = ()
 
     def encode(self, *, keep_alive: bool) -> bytes:
-        head = f"HTTP/1.1 {self.status} {HTTPStatus(self.status).phrase}\r\n"
-        head += f"Content-Length: {len(self.body)}\r\n"
+        head = f"{_STATUS_LINES[self.status]}Content-Length: {len(self.body)}\r\n"
         for name, value in self.headers:
             head += f"{name}: {value}\r\n"
         return (head + ("\r\n" if keep_alive else "Connection: close\r\n\r\n")).encode() + self.body

@@ -2,7 +2,9 @@
 
 from typing import Final
 
-from farm.jsontext import HugeNumber, Json, JsonObject, loads
+import msgspec
+
+from farm.jsontext import HugeNumber, Json, JsonObject, dumps, loads
 
 MODERN: Final = "2026-07-28"
 LEGACY: Final = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -45,9 +47,23 @@ def parse(data: bytes) -> Json:
     if len(data) > MAX_MESSAGE_BYTES:
         raise RpcError(INVALID_REQUEST, f"A message may have at most {MAX_MESSAGE_BYTES} bytes")
     try:
+        return msgspec.json.decode(data)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        pass  # The fast parser also refuses lone surrogates and huge numbers, which are JSON.
+    try:
         return loads(data.decode())
     except ValueError:
         raise RpcError(PARSE_ERROR, "Parse error") from None
+
+
+def encode(reply: Json) -> bytes:
+    # msgspec would write a HugeNumber as an object. Only an id can be one.
+    if isinstance(reply, list) or isinstance(reply.get("id"), HugeNumber):
+        return dumps(reply)
+    try:
+        return msgspec.json.encode(reply)
+    except UnicodeEncodeError:
+        return dumps(reply)
 
 
 def is_id(value: Json) -> bool:

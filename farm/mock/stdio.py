@@ -6,8 +6,7 @@ import os
 import threading
 from concurrent.futures import CancelledError
 
-from farm.jsontext import dumps
-from farm.mock.messages import MAX_MESSAGE_BYTES, RpcError, parse
+from farm.mock.messages import MAX_MESSAGE_BYTES, RpcError, encode, parse
 from farm.mock.service import Service, Session
 
 _MAX_IN_FLIGHT = 10_000
@@ -37,7 +36,7 @@ class StdioServer:
         except RpcError as error:
             reply = error.reply(None, self.session.revision or self.service.newest)
         if reply is not None:
-            self.write(dumps(reply) + b"\n")
+            self.write(encode(reply) + b"\n")
 
     def write(self, data: bytes) -> None:
         rest = memoryview(data)
