@@ -18,6 +18,7 @@ MAX_DEPTH = 100
 MAX_FAN_OUT = 10_000
 MAX_REFERENCE_CHAIN = 64
 
+REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
 _IN_PLACE = {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies"}
 _LISTS = {"allOf", "anyOf", "oneOf", "prefixItems"}
@@ -93,10 +94,11 @@ class Document:
 
     def _load(self) -> None:
         self._check_form(self.root, ())
+        registry: Any = referencing.Registry()
         resource = self._specification.create_resource(self.root)
-        self._register(self.root, referencing.Registry().resolver_with_root(resource))
+        self._register(self.root, registry.resolver_with_root(resource))
         for node in self._nodes:  # Grows, since a reference may lead outside the usual keywords.
-            for keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
+            for keyword in REFERENCES:
                 if keyword in node and keyword in self.dialect.VALIDATORS:
                     self._resolve(node, keyword)
 

@@ -31,7 +31,7 @@ class Generator:
     def __init__(self, rng: Random, plain: bool) -> None:
         self._rng = rng
         self._plain = plain
-        self._steps = 0
+        self.steps = 0
         self._enclosing: list[Shape] = []
 
     def value(self, node: Node, name: str = "") -> Json:
@@ -71,11 +71,11 @@ class Generator:
 
     @property
     def _rich(self) -> bool:
-        return not self._plain and len(self._enclosing) <= _RICH_DEPTH and self._steps < _RICH_STEPS
+        return not self._plain and len(self._enclosing) <= _RICH_DEPTH and self.steps < _RICH_STEPS
 
     def _spend(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > MAX_STEPS:
+        self.steps += steps
+        if self.steps > MAX_STEPS:
             raise SchemaError(f"no valid value was found within {MAX_STEPS:,} steps")
 
     def _build(self, shape: Shape, name: str, including: tuple[str | int, ...]) -> Json:
@@ -103,7 +103,7 @@ class Generator:
             yield from likely
         elif likely and self._rng.random() < (0.5 if free and shape.kind not in ("integer", "number") else 1):
             # Late in a search the likely values have had their chance.
-            yield from self._rotated(likely) if self._steps < 4 * _RICH_STEPS or shape.format else ()
+            yield from self._rotated(likely) if self.steps < 4 * _RICH_STEPS or shape.format else ()
         if shape.choices is not None:
             yield from self._rotated(shape.choices)
         elif shape.kind == "boolean":
@@ -188,7 +188,7 @@ class Generator:
     def _unseen(self, node: Node, name: str, seen: set[object]) -> Json:
         was_plain = self._plain
         try:
-            for value in chain(self._draws(node, name), _counted(node, len(seen))):
+            for value in chain(self._draws(node, name), counted(node, len(seen))):
                 if identity(value) not in seen:
                     seen.add(identity(value))
                     return value
@@ -202,7 +202,7 @@ class Generator:
             self._plain = False
 
 
-def _counted(node: Node, start: int) -> Iterator[Json]:
+def counted(node: Node, start: int) -> Iterator[Json]:
     """Valid scalars in sequence, for when random draws keep repeating."""
     for shape in node.shapes:
         values: Iterable[Json] = shape.choices or ()

@@ -68,7 +68,8 @@ _STRINGS: dict[str, tuple[str, ...]] = _by_word(
     }
 )
 # Defaults for these are often long waits.
-_GUARDED_NUMBERS = _by_word({"duration delay sleep wait seconds ms steps": (1, 2), "pid": (2**22 + 1,)})
+_GUARDED_NUMBERS = _by_word({"duration delay sleep wait seconds ms steps": (1, 2)})
+_UNUSED_PROCESS_ID = 2**22 + 1
 _NUMBERS: dict[str, tuple[int, ...]] = _by_word(
     {
         "limit size max results": (10, 5, 20),
@@ -109,6 +110,10 @@ def _look_up(table: dict[str, _Entry], name: str) -> _Entry | None:
     return table.get(last) or table.get(last.removesuffix("s"))
 
 
+def is_process_id(name: str) -> bool:
+    return words(name)[-1:] in (("pid",), ("pids",)) or words(name)[-2:] == ("process", "id")
+
+
 def _description(shape: Shape) -> str:
     return " ".join(shape.stated("description"))[:_LONGEST_HINT]
 
@@ -134,6 +139,8 @@ def likely(shape: Shape, name: str) -> list[Json]:
     if shape.kind == "string":
         return _strings(shape, name, [value for value in declared if isinstance(value, str) and value])
     if shape.kind in ("integer", "number"):
+        if is_process_id(name):
+            return [_UNUSED_PROCESS_ID]
         if guarded := _look_up(_GUARDED_NUMBERS, name):
             return list(guarded)
         zero_is_usual = not _COUNTED_FROM_ZERO.isdisjoint(words(name))

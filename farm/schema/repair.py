@@ -15,7 +15,14 @@ _TYPE_NAMES |= {"list": "array", **{name: name for name in TYPES}}
 
 def repaired(raw: Json, *, with_rules: bool) -> JsonObject:
     """A sound schema for an object, with the fields and types of `raw`, and its rules if asked."""
+    if isinstance(raw, dict) and not isinstance(raw.get("type"), str) and "properties" not in raw:
+        raw = {**raw, "properties": {key: member for key, member in raw.items() if _is_field(member)}}
     return {**_Repair(raw, with_rules).node(raw, 0), "type": "object"}
+
+
+def _is_field(value: Json) -> bool:
+    """Some authors write the fields where the schema's keywords belong."""
+    return isinstance(value, dict) and "type" in value
 
 
 def _is_scalar(value: Json) -> bool:

@@ -1,5 +1,6 @@
 """A tool's schema: makes valid values for it, and judges any value against it."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from random import Random
 
@@ -26,7 +27,7 @@ class Schema:
 
     def __init__(self, raw: Json) -> None:
         self.raw = raw
-        self._model = Model(raw)
+        self.model = Model(raw)  # For this package only.
 
     def example(self, seed: int, index: int = 0) -> Json:
         """A valid value that depends only on the schema, `seed` and `index`.
@@ -38,18 +39,18 @@ class Schema:
         for attempt in range(_ATTEMPTS):
             plain = attempt == (0 if index == 0 else _ATTEMPTS - 1)
             try:
-                value = Generator(Random(f"{seed}/{index}/{attempt}"), plain).value(self._model.root)
+                value = Generator(Random(f"{seed}/{index}/{attempt}"), plain).value(self.model.root)
             except SchemaError as error:
                 reason = reason or str(error)
                 if plain and not isinstance(error, DeadEnd):
                     break
                 continue
-            verdict = self._model.judge.verdict(value, self._model.document.root)
+            verdict = self.model.judge.verdict(value, self.model.document.root)
             if verdict.valid:
                 return value
             broken = (f"{pointer(found.path)}: {found.message}" for found in verdict.violations)
             reason = reason or verdict.undecided or next(broken)
-        if proof := why_empty(self._model):
+        if proof := why_empty(self.model):
             raise Unsatisfiable(f"nothing satisfies the schema: {proof}")
         raise SchemaError(f"can't make a valid value: {reason}")
 
@@ -71,7 +72,7 @@ class Schema:
 
         `format` is an annotation, as the specification has it, and never makes a value invalid.
         """
-        return self._model.judge.verdict(value, self._model.document.root).valid
+        return self.model.judge.verdict(value, self.model.document.root).valid
 
     def violations(self, value: Json) -> list[Violation]:
         """Up to 100 certain violations. Empty for a valid value, and for one that can't be judged."""
@@ -83,14 +84,20 @@ class Schema:
         It stops at a pattern that can't be compiled or is too slow, at a value nested over 256 deep or with
         over 20,000 digits, and at a `multipleOf` whose answer depends on rounding.
         """
-        return self._model.judge.verdict(value, self._model.document.root, MAX_VIOLATIONS)
+        return self.model.judge.verdict(value, self.model.document.root, MAX_VIOLATIONS)
 
 
-def best_effort_schema(raw: Json, seed: int) -> Schema:
-    """`raw` if examples can be made for it, otherwise the nearest schema for which they can."""
-    for with_rules in (None, True, False):
+def best_effort_schema(given: Schema | Json, seed: int) -> Schema:
+    """The given schema if examples can be made for it, otherwise the nearest one for which they can."""
+    raw = given.raw if isinstance(given, Schema) else given
+    readings: tuple[Callable[[], Schema], ...] = (
+        lambda: given if isinstance(given, Schema) else Schema(raw),
+        lambda: Schema(repaired(raw, with_rules=True)),
+        lambda: Schema(repaired(raw, with_rules=False)),
+    )
+    for reading in readings:
         with suppress(SchemaError):
-            schema = Schema(raw if with_rules is None else repaired(raw, with_rules=with_rules))
+            schema = reading()
             schema.example(seed)
             return schema
     return Schema({"type": "object"})

@@ -147,7 +147,7 @@ class Shape:
         if not lists:
             return None
         others = [set(map(identity, values)) for values in lists[1:]]
-        return [v for v in lists[0] if self._is_kind(v) and all(identity(v) in other for other in others)]
+        return [v for v in lists[0] if self.is_kind(v) and all(identity(v) in other for other in others)]
 
     @cached_property
     def format(self) -> str:
@@ -190,7 +190,7 @@ class Shape:
         (low, above), (high, below) = self.lower, self.upper
         return (number > low if above else number >= low) and (number < high if below else number <= high)
 
-    def _is_kind(self, value: Json) -> bool:
+    def is_kind(self, value: Json) -> bool:
         kind = kind_of(value)
         if {kind, self.kind} == {"integer", "number"}:
             return kind == "integer" or (isinstance(value, float) and value.is_integer())
@@ -198,7 +198,7 @@ class Shape:
 
     def fits(self, value: Json) -> bool:
         """A quick look at type, bounds and patterns. It does not look inside arrays and objects."""
-        if not self._is_kind(value):
+        if not self.is_kind(value):
             return False
         if self.kind in ("integer", "number"):
             return (
@@ -211,6 +211,12 @@ class Shape:
         return self.kind != "string" or all(
             self.node.model.judge.patterns.search(p, value) for p in self.patterns
         )
+
+    def surely_fits(self, value: Json) -> bool:
+        try:
+            return self.fits(value)
+        except Undecidable:
+            return False
 
     @cached_property
     def required(self) -> list[str]:

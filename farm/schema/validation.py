@@ -3,9 +3,11 @@
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -14,7 +16,7 @@ import referencing
 from jsonschema import ValidationError
 
 from farm.jsontext import HugeNumber, Json, JsonObject
-from farm.schema.document import Document
+from farm.schema.document import REFERENCES, Document
 from farm.schema.errors import Undecidable
 from farm.schema.patterns import Patterns
 from farm.schema.values import Path, brief, identity
@@ -54,24 +56,12 @@ class Judge:
         self.patterns = Patterns()
         self._document = document
         self._steps = 0
-        ours = {
-            "$ref": self._reference("$ref"),
-            "$dynamicRef": self._reference("$dynamicRef"),
-            "$recursiveRef": self._reference("$recursiveRef"),
-            "pattern": self._pattern,
-            "patternProperties": self._pattern_properties,
-            "additionalProperties": self._additional_properties,
-            "unevaluatedProperties": self._unevaluated_properties,
-            "multipleOf": _multiple_of,
-            "uniqueItems": _unique_items,
-        }
-        keywords = {name: check for name, check in ours.items() if name in document.dialect.VALIDATORS}
-        dialect = jsonschema.validators.extend(document.dialect, keywords)  # type: ignore[no-untyped-call]
-        self._validator = dialect(document.root, registry=referencing.Registry())
+        self._validator = _guarded(document.dialect)(document.root, registry=referencing.Registry())
 
     def verdict(self, value: Json, subschema: Json, limit: int = 1) -> Verdict:
         """Judges by the root or one of its subschemas, stopping at `limit` violations."""
         found = []
+        token = _JUDGE.set(self)
         try:
             self._steps = _BASE_STEPS
             for error in islice(self._errors(self._prepared(value, 0), subschema), limit):
@@ -83,6 +73,8 @@ class Judge:
             return Verdict(tuple(found), "the value or schema is nested too deeply")
         except TypeError as error:  # jsonschema trips over some sound schemas, such as `items: true`.
             return Verdict(tuple(found), brief(f"jsonschema failed: {error}"))
+        finally:
+            _JUDGE.reset(token)
         return Verdict(tuple(found))
 
     def _errors(self, value: Json, subschema: Json) -> Iterator[ValidationError]:
@@ -102,22 +94,17 @@ class Judge:
             return [self._prepared(member, depth + 1) for member in value]
         return _exact(value) if isinstance(value, HugeNumber) else value
 
-    def _reference(self, keyword: str) -> Any:
-        follow = self._document.dialect.VALIDATORS.get(keyword)
-
-        def check(*arguments: Any) -> Any:
-            self._steps -= 1
-            if self._steps < 0:
-                raise Undecidable("the schema's references take too many steps to follow")
-            try:
-                sys._getframe(_FRAMES_PER_THREAD)
-            except ValueError:
-                return follow(*arguments)
-            # A new thread has an empty stack, which spares us raising the process's recursion limit.
-            with ThreadPoolExecutor(1) as thread:
-                return thread.submit(list, follow(*arguments)).result()
-
-        return check
+    def _follow(self, keyword: Any, *arguments: Any) -> Any:
+        self._steps -= 1
+        if self._steps < 0:
+            raise Undecidable("the schema's references take too many steps to follow")
+        try:
+            sys._getframe(_FRAMES_PER_THREAD)
+        except ValueError:
+            return keyword(*arguments)
+        # A new thread has an empty stack, which spares us raising the process's recursion limit.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(copy_context().run, lambda: list(keyword(*arguments))).result()
 
     def _pattern(self, _: Any, pattern: str, value: Json, schema: Json) -> Iterator[ValidationError]:
         if isinstance(value, str) and not self.patterns.search(pattern, value):
@@ -166,6 +153,28 @@ class Judge:
             applied += [schema.get(keyword, True) for keyword in taken]
         own = {key for key in value if self._declares(schema, key)}
         return own.union(*(self._evaluated(value, inner) for inner in applied))
+
+
+# A validator class takes milliseconds to make, so all schemas share one, which finds its judge here.
+_JUDGE: ContextVar[Judge] = ContextVar("judge")
+
+
+@cache
+def _guarded(dialect: Any) -> Any:
+    def judged(method: Any, *leading: Any) -> Any:
+        return lambda *arguments: method(_JUDGE.get(), *leading, *arguments)
+
+    ours = {
+        **{name: judged(Judge._follow, dialect.VALIDATORS.get(name)) for name in REFERENCES},
+        "pattern": judged(Judge._pattern),
+        "patternProperties": judged(Judge._pattern_properties),
+        "additionalProperties": judged(Judge._additional_properties),
+        "unevaluatedProperties": judged(Judge._unevaluated_properties),
+        "multipleOf": _multiple_of,
+        "uniqueItems": _unique_items,
+    }
+    keywords = {name: check for name, check in ours.items() if name in dialect.VALIDATORS}
+    return jsonschema.validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
 
 
 def is_multiple(value: Json, step: float) -> bool | None:

@@ -31,6 +31,25 @@ def kind_of(value: Json) -> str:
 _KINDS = ((str, "string"), (bool, "boolean"), (int, "integer"), (dict, "object"), (list, "array"))
 
 
+def at(value: Json, path: Path) -> Json:
+    for step in path:
+        value = value[step]
+    return value
+
+
+def replaced(value: Json, path: Path, new: Json) -> Json:
+    """Copies only the containers along the path. The last step may be a new key."""
+    containers = []
+    for step in path[:-1]:
+        containers.append(value)
+        value = value[step]
+    for container, step in zip(reversed([*containers, value]), reversed(path), strict=False):
+        container = container.copy()
+        container[step] = new
+        new = container
+    return new
+
+
 def pointer(path: Path) -> str:
     """A JSON Pointer, except that the root is written `/`."""
     return "/" + "/".join(str(step).replace("~", "~0").replace("/", "~1") for step in path)
