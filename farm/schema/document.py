@@ -94,7 +94,7 @@ class Document:
 
     def _load(self) -> None:
         self._check_form(self.root, ())
-        registry: Any = referencing.Registry()
+        registry: Any = referencing.jsonschema.EMPTY_REGISTRY
         resource = self._specification.create_resource(self.root)
         self._register(self.root, registry.resolver_with_root(resource))
         for node in self._nodes:  # Grows, since a reference may lead outside the usual keywords.

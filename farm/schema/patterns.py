@@ -14,13 +14,14 @@ from farm.schema.values import brief
 MATCH_SECONDS = 0.1
 SLOW_SECONDS_PER_SCHEMA = 1.0
 _QUICK_SECONDS = 0.001
+_QUICK_SECONDS_PER_CHARACTER = 5e-7
 _MAX_UNROLLED = 50_000
 _PLAIN = string.ascii_letters + string.digits
 _OTHERS = string.punctuation + " \t\néÉßжЖλΩ中あア한א٣ع€😀\u0301"
 
 
 class Patterns:
-    """One schema's patterns. Once slow matches have used up its allowance, each gets a millisecond."""
+    """One schema's patterns. Once slow matches have used up its allowance, only quick ones are waited for."""
 
     def __init__(self) -> None:
         self._allowance = SLOW_SECONDS_PER_SCHEMA
@@ -30,14 +31,15 @@ class Patterns:
         compiled = _compile(pattern)
         if isinstance(compiled, str):
             raise Undecidable(f"pattern {brief(pattern, 60)} can't be compiled: {compiled}")
-        timeout = max(_QUICK_SECONDS, min(MATCH_SECONDS, self._allowance))
+        quick = _QUICK_SECONDS + len(text) * _QUICK_SECONDS_PER_CHARACTER
+        timeout = max(quick, min(MATCH_SECONDS, self._allowance))
         started = time.thread_time()
         try:
             return compiled[1].search(text, timeout=timeout, concurrent=False) is not None
         except (TimeoutError, MemoryError):
             raise Undecidable(f"pattern {brief(pattern, 60)} takes too long to match") from None
         finally:
-            if (spent := time.thread_time() - started) > _QUICK_SECONDS:
+            if (spent := time.thread_time() - started) > quick:
                 self._allowance -= spent
 
 
