@@ -46,7 +46,7 @@ def _each(keywords: str, check: Callable[[Json], bool]) -> dict[str, Callable[[J
 
 
 # The metaschema costs milliseconds a schema, so it is asked only about what these don't vouch for.
-_PLAINLY_RIGHT = {
+_PLAINLY_RIGHT: dict[str, Callable[[Json], object]] = {
     **_each("description title format pattern $ref $comment", lambda value: type(value) is str),
     **_each("default const", lambda value: True),
     **_each("enum examples", lambda value: type(value) is list),
@@ -94,7 +94,7 @@ class Document:
 
     def _load(self) -> None:
         self._check_form(self.root, ())
-        registry: Any = referencing.jsonschema.EMPTY_REGISTRY
+        registry: Any = referencing.Registry()
         resource = self._specification.create_resource(self.root)
         self._register(self.root, registry.resolver_with_root(resource))
         for node in self._nodes:  # Grows, since a reference may lead outside the usual keywords.
