@@ -1,0 +1,1 @@
+"""What one process does with its shard of a run. Plain asyncio: nothing here knows of Ray."""

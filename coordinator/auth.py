@@ -1,0 +1,204 @@
+"""Where bearer tokens come from, and renewing them once for all actors."""
+
+import asyncio
+import base64
+import contextlib
+import json
+import re
+import shlex
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+from urllib.parse import quote_plus, urlsplit
+
+from farm.client.bearer import Bearer
+from farm.client.target import check_url, origin, public_url
+from farm.client.tls import Tls, ssl_context
+from farm.errors import FarmError, Kind
+from farm.jsontext import JsonObject
+
+if TYPE_CHECKING:
+    import httpx
+
+_FETCH_SECS = 30.0
+_MAX_ANSWER_BYTES = 1 << 20
+_POLL_SECS = 0.1
+_MAX_RETRY_SECS = 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    value: str = field(repr=False)
+    lifetime_secs: float | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[!-~]+", self.value):
+            raise FarmError("A token must be one word of printable ASCII, and this is empty or holds more.")
+
+
+class TokenSource(Protocol):
+    def secrets(self) -> Sequence[str]: ...
+
+    async def fetch(self) -> Token:
+        """Raises FarmError."""
+
+
+@dataclass(frozen=True, slots=True)
+class TokenCommand:
+    """Runs a command, without a shell, that prints a token."""
+
+    command: Sequence[str] = field(repr=False)
+
+    def secrets(self) -> Sequence[str]:
+        return ()
+
+    async def fetch(self) -> Token:
+        program = shlex.quote(self.command[0])
+        try:
+            done = await asyncio.to_thread(
+                subprocess.run,
+                self.command,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_FETCH_SECS,
+            )
+        except OSError as error:
+            raise FarmError(f"The token command {program} cannot be run: {error.strerror}.") from None
+        except subprocess.TimeoutExpired:
+            raise FarmError(f"The token command {program} did not end within {_FETCH_SECS:g} s.") from None
+        if done.returncode:  # Its output is not shown, since it may hold secrets that we cannot recognise.
+            raise FarmError(
+                f"The token command {program} exited with status {done.returncode}. Run it to see why."
+            )
+        value = done.stdout.decode(errors="replace").strip().removeprefix("Bearer ")
+        return Token(value, _jwt_lifetime(value))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClientCredentials:
+    """OAuth's client credentials grant. The secret goes only to `token_url`, or to the one that `issuer` names."""
+
+    client_id: str
+    client_secret: str = field(repr=False)
+    token_url: str | None = None
+    issuer: str | None = None
+    scope: str | None = None
+    resource: str | None = None
+    tls: Tls = field(default_factory=Tls)
+
+    def __post_init__(self) -> None:
+        url = self.token_url or self.issuer
+        if not url or (self.token_url and self.issuer):
+            raise FarmError("OAuth needs exactly one of --oauth-token-url and --oauth-issuer.")
+        check_url(url)
+
+    def secrets(self) -> Sequence[str]:
+        return self.client_secret, self._basic()
+
+    async def fetch(self) -> Token:
+        import httpx
+
+        from farm.client.http.base import proxy_for
+        from farm.client.http.engine import network_failure
+
+        named = self.token_url or self.issuer or ""
+        context = ssl_context(self.tls, for_httpx=True)
+        try:
+            transport = httpx.AsyncHTTPTransport(verify=context, proxy=proxy_for(named))
+            async with (
+                asyncio.timeout(_FETCH_SECS),
+                httpx.AsyncClient(transport=transport, timeout=None) as http,
+            ):
+                return await self._request_token(http, self.token_url or await self._find_token_url(http))
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+            why = (
+                "no answer"
+                if isinstance(error, TimeoutError)
+                else network_failure(error, Kind.CONNECT).message
+            )
+            raise FarmError(f"Cannot get a token from {public_url(named)}: {why}.") from None
+
+    def _basic(self) -> str:
+        return base64.b64encode(
+            f"{quote_plus(self.client_id)}:{quote_plus(self.client_secret)}".encode()
+        ).decode()
+
+    async def _find_token_url(self, http: "httpx.AsyncClient") -> str:
+        issuer = (self.issuer or "").rstrip("/")
+        parts = urlsplit(issuer)
+        root = f"{parts.scheme}://{parts.netloc}/.well-known"
+        for url in (
+            f"{root}/oauth-authorization-server{parts.path}",
+            f"{root}/openid-configuration{parts.path}",
+            f"{issuer}/.well-known/openid-configuration",
+        ):
+            _, metadata = await read_json(http, http.build_request("GET", url))
+            if isinstance(found := metadata.get("token_endpoint"), str):
+                if origin(found) != origin(issuer):
+                    raise FarmError(
+                        f"The issuer's token endpoint is on another origin. "
+                        f"If you trust it, give --oauth-token-url {public_url(found)}"
+                    )
+                return found
+        raise FarmError(f"{public_url(issuer)} publishes no token endpoint. Give --oauth-token-url.")
+
+    async def _request_token(self, http: "httpx.AsyncClient", url: str) -> Token:
+        optional = {"scope": self.scope, "resource": self.resource}
+        form = {"grant_type": "client_credentials"} | {
+            name: value for name, value in optional.items() if value
+        }
+        basic = {"Authorization": f"Basic {self._basic()}"}
+        status, answer = await read_json(http, http.build_request("POST", url, data=form, headers=basic))
+        if status in (400, 401):  # Some take the secret only in the body.
+            form |= {"client_id": self.client_id, "client_secret": self.client_secret}
+            status, answer = await read_json(http, http.build_request("POST", url, data=form))
+        if status != 200 or not isinstance(value := answer.get("access_token"), str):
+            why = " ".join(str(answer.get(key, "")) for key in ("error", "error_description")).strip()
+            raise FarmError(f"{public_url(url)} gave no token: HTTP {status} {why}".strip())
+        stated = str(answer.get("expires_in"))
+        return Token(value, float(stated) if re.fullmatch(r"\d+(\.\d+)?", stated) else _jwt_lifetime(value))
+
+
+async def read_json(http: "httpx.AsyncClient", request: "httpx.Request") -> tuple[int, JsonObject]:
+    """The status, and the body if that is a JSON object of modest size."""
+    request.headers["Accept-Encoding"] = "identity"
+    body = b""
+    async with contextlib.aclosing(await http.send(request, stream=True)) as response:
+        async for chunk in response.aiter_raw():
+            if len(body := body + chunk) > _MAX_ANSWER_BYTES:
+                break
+    try:
+        value = json.loads(body)
+    except (ValueError, RecursionError):
+        value = None
+    return response.status_code, value if isinstance(value, dict) else {}
+
+
+async def keep_fresh(source: TokenSource, token: Token, bearer: Bearer, warn: Callable[[str], None]) -> None:
+    """Renews at half a token's life, or as soon as the server rejects it. Runs until it is cancelled."""
+    pause = 0.25
+    while True:
+        fetched = time.monotonic()
+        await asyncio.sleep(pause)
+        while not bearer.rejected and (
+            token.lifetime_secs is None or time.monotonic() - fetched < token.lifetime_secs / 2
+        ):
+            await asyncio.sleep(_POLL_SECS)
+        # A token that is rejected from the start, like a failure to get one, must not cause a flood.
+        futile = bearer.rejected and time.monotonic() - fetched < pause + 0.5
+        try:
+            previous, token = token, await source.fetch()
+            futile = futile or token.value == previous.value
+            bearer.replace(token.value)
+        except FarmError as error:
+            warn(str(error))
+            token, futile = Token(token.value, 0), True
+        pause = min(pause * 2, _MAX_RETRY_SECS) if futile else 0.25
+
+
+def _jwt_lifetime(token: str) -> float | None:
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        return float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"]) - time.time()
+    return None

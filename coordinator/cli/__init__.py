@@ -1,0 +1,43 @@
+"""The commands: each parses, calls and prints. They import their jobs late, so that --help is quick."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from coordinator.cli import mock
+from coordinator.cli.flags import with_flag_groups
+from coordinator.reports.text import printable
+from farm import __version__
+from farm.errors import FarmError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="rich")
+
+for _command in (mock.mock,):
+    app.command()(with_flag_groups(_command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gauntlet-farm {__version__}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Load-test and fuzz an MCP server that you own or may test. Calls come from its own schemas."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="gauntlet-farm")
+    except FarmError as error:
+        print(f"error: {printable(str(error), keep_lines=True)}", file=sys.stderr)
+        sys.exit(2)

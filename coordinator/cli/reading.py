@@ -1,0 +1,128 @@
+"""From shared flags to a target and options."""
+
+import os
+import shlex
+from dataclasses import replace
+from typing import Any
+
+from coordinator.auth import ClientCredentials, Token, TokenCommand, TokenSource
+from coordinator.cli.flags import FarmFlags, ServerFlags, ToolFlags
+from farm.client import FarmError, Http, Stdio, Target, Tls
+from farm.client.target import public_url
+
+_HTTP_ONLY = (
+    "header",
+    "bearer_env",
+    "token_command",
+    "oauth_client_id",
+    "ca_cert",
+    "client_cert",
+    "insecure",
+)
+
+
+def read_target(flags: ServerFlags) -> Target:
+    target = _named_target(flags)
+    if isinstance(target, Stdio):
+        _refuse(flags, _HTTP_ONLY, "an HTTP server, and this one is launched")
+        env = {**target.env, **dict(map(_read_variable, flags.env or ()))}
+        return replace(target, env=env, cwd=flags.cwd or target.cwd, protocol=flags.protocol)
+    _refuse(flags, ("env", "cwd"), "a launched server, and this one is on HTTP")
+    headers = {**target.headers, **dict(map(_read_header, flags.header or ()))}
+    if flags.bearer_env:
+        token = Token(_from_environment("--bearer-env", flags.bearer_env).strip().removeprefix("Bearer "))
+        headers["Authorization"] = f"Bearer {token.value}"
+    tls = Tls.from_files(flags.ca_cert, flags.client_cert, flags.client_key, flags.insecure)
+    return replace(target, headers=headers, tls=tls, engine=flags.http_engine, protocol=flags.protocol)
+
+
+def read_options(
+    target: Target, server: ServerFlags, tools: ToolFlags | None = None, farm: FarmFlags | None = None
+) -> dict[str, Any]:
+    """Keyword arguments for `Options` and its subclasses."""
+    tools, farm = tools or ToolFlags(), farm or FarmFlags()
+    return {
+        "tools": tuple(tools.tool or ()),
+        "include_destructive": tools.include_destructive,
+        "read_only": tools.read_only,
+        "seed": tools.seed,
+        "timeout_ms": server.timeout_ms,
+        "connect_timeout_secs": server.connect_timeout_secs,
+        "actors": farm.actors,
+        "address": farm.address,
+        "cluster_wait_secs": farm.cluster_wait_secs,
+        "auth": _read_auth(server, target) if isinstance(target, Http) else None,
+    }
+
+
+def _named_target(flags: ServerFlags) -> Target:
+    if sum((flags.http is not None, flags.stdio, flags.config is not None)) != 1:
+        raise FarmError("Name one server: --http URL, --stdio -- COMMAND, or --config FILE --server NAME.")
+    if flags.command and not flags.stdio:
+        raise FarmError("There are words left over after the flags. A command goes with --stdio, after --.")
+    if flags.config:
+        from coordinator.client_config import target_from_config
+
+        return target_from_config(flags.config, flags.server)
+    if flags.server:
+        raise FarmError("--server names an entry of --config FILE, which is missing.")
+    if flags.http is not None:
+        return Http(flags.http.strip())
+    if not flags.command:
+        raise FarmError("--stdio needs a command, as in: --stdio -- python server.py")
+    return Stdio(flags.command)
+
+
+def _read_auth(flags: ServerFlags, target: Http) -> TokenSource | None:
+    if sum(map(bool, (flags.bearer_env, flags.token_command, flags.oauth_client_id))) > 1:
+        raise FarmError("Give only one of --bearer-env, --token-command and --oauth-client-id.")
+    if flags.token_command is not None:
+        try:
+            program, *words = shlex.split(flags.token_command)
+        except ValueError:
+            raise FarmError("--token-command is empty, or has a quote that is not closed.") from None
+        return TokenCommand([program, *words])
+    if not flags.oauth_client_id:
+        oauth = ("oauth_client_secret_env", "oauth_token_url", "oauth_issuer", "oauth_scope")
+        _refuse(flags, oauth, "OAuth, which needs --oauth-client-id")
+        return None
+    if not flags.oauth_client_secret_env:
+        raise FarmError("--oauth-client-id needs --oauth-client-secret-env.")
+    return ClientCredentials(
+        client_id=flags.oauth_client_id,
+        client_secret=_from_environment("--oauth-client-secret-env", flags.oauth_client_secret_env),
+        token_url=flags.oauth_token_url,
+        issuer=flags.oauth_issuer,
+        scope=flags.oauth_scope,
+        resource=public_url(target.url),
+        tls=target.tls,
+    )
+
+
+def _refuse(flags: ServerFlags, names: tuple[str, ...], purpose: str) -> None:
+    for name in names:
+        if getattr(flags, name):
+            raise FarmError(f"--{name.replace('_', '-')} is for {purpose}.")
+
+
+def _read_header(text: str) -> tuple[str, str]:
+    name, colon, value = text.partition(":")
+    if not colon:
+        raise FarmError("--header takes 'Name: value', and one of them has no colon.")
+    return name.strip(), value.strip()
+
+
+def _read_variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise FarmError("--env takes NAME=VALUE, and one of them has no name or no equals sign.")
+    return name, value
+
+
+def _from_environment(flag: str, name: str) -> str:
+    if value := os.environ.get(name):
+        return value
+    shown = (
+        name if name.isidentifier() and name.isupper() else "that it names"
+    )  # It may be the secret itself.
+    raise FarmError(f"{flag} takes a variable's name, and the variable {shown} is empty or not set.")

@@ -1,0 +1,42 @@
+"""The settings that every job has."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from coordinator.auth import TokenSource
+from farm.errors import FarmError
+
+MAX_ACTORS = 10_000
+MAX_SECS = 30 * 24 * 3600
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each field is the flag of the same name, and `tools` is `--tool`."""
+
+    tools: Sequence[str] = ()
+    include_destructive: bool = False
+    read_only: bool = False
+    timeout_ms: float = 5000
+    connect_timeout_secs: float = 30
+    seed: int = 0xC0FFEE
+    actors: int | None = None
+    address: str | None = None
+    cluster_wait_secs: float = 120
+    auth: TokenSource | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.tools, str):
+            raise FarmError("tools must be a list of names.")
+        check_range("--timeout-ms", self.timeout_ms, 1, 3_600_000)
+        check_range("--connect-timeout-secs", self.connect_timeout_secs, 0.001, 3600)
+        check_range("--cluster-wait-secs", self.cluster_wait_secs, 1, MAX_SECS)
+        check_range("--actors", self.actors, 1, MAX_ACTORS)
+        check_range("--seed", self.seed, 0, 2**64 - 1)
+
+
+def check_range(name: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        bounds = f"at least {low:,}" if math.isinf(high) else f"from {low:,} to {high:,}"
+        raise FarmError(f"{name} must be {bounds}, not {value}.")

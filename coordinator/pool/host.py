@@ -1,0 +1,47 @@
+"""The inside of an actor: it holds a worker, and stops it if the coordinator goes quiet."""
+
+import asyncio
+import os
+import pickle
+import traceback
+
+from farm.client import Bearer, FarmError
+from workers.worker import Worker
+
+_LEASE_TICKS = 7
+_TICK_SECS = 0.5
+
+
+class Host:
+    """Calls and results cross Ray as our own pickles, so that Ray has nothing of theirs to log."""
+
+    def __init__(self, worker_class: bytes, token: str | None) -> None:
+        self._bearer = Bearer(token)
+        self._worker: Worker = pickle.loads(worker_class)(self._bearer)
+        self._quiet_ticks = 0
+        self._lease: asyncio.Task[None] | None = None
+
+    def beat(self, token: str | None, leased: bool) -> bool:
+        """Returns whether the server has rejected this token."""
+        self._quiet_ticks = 0
+        self._bearer.replace(token)
+        if leased and self._lease is None:
+            self._lease = asyncio.create_task(self._end_when_forgotten())
+        return self._bearer.rejected
+
+    async def call(self, request: bytes) -> bytes:
+        name, args, kwargs = pickle.loads(request)
+        try:
+            return pickle.dumps((await getattr(self._worker, name)(*args, **kwargs), None))
+        except FarmError as error:
+            return pickle.dumps((None, error))
+        except Exception:
+            return pickle.dumps((None, RuntimeError(self._bearer.redact(traceback.format_exc()))))
+
+    async def _end_when_forgotten(self) -> None:
+        """Ray ends a dead driver's actors, but across a broken link or `ray://` only after a minute."""
+        while self._quiet_ticks < _LEASE_TICKS:  # Ticks, not time: our own stall is not their silence.
+            self._quiet_ticks += 1
+            await asyncio.sleep(_TICK_SECS)
+        await asyncio.wait([asyncio.create_task(self._worker.close())], timeout=1)
+        os._exit(1)

@@ -1,0 +1,1 @@
+"""A file for each format, each reading the same report value."""

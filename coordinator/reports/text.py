@@ -1,0 +1,29 @@
+"""Untrusted text, made safe to show."""
+
+import re
+
+_MAYBE_UNPRINTABLE = re.compile(r"[^ -~]")
+
+
+def printable(text: str, *, keep_lines: bool = False) -> str:
+    """Spells out control, direction and zero-width characters, and all that XML or UTF-8 cannot hold."""
+
+    def spell(match: re.Match[str]) -> str:
+        character = match[0]
+        return (
+            character
+            if character.isprintable() or (keep_lines and character == "\n")
+            else ascii(character)[1:-1]
+        )
+
+    # A CI runner obeys a line that starts with "::", and "##[" anywhere.
+    safe = _MAYBE_UNPRINTABLE.sub(spell, text).replace("##[", "##\\[")
+    return re.sub(r"(?<!\S)::(?=[\w-]+[ :])", r":\\:", safe)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

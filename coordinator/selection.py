@@ -1,0 +1,100 @@
+"""Which tools a job may call."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from coordinator.options import Options
+from coordinator.reports.common import SkippedTool
+from coordinator.run import Run
+from coordinator.survey import Survey
+from farm.client import FarmError, Tool
+from farm.protocol.revisions import MODERN
+
+_RISKY_WORDS = frozenset(
+    {"delete", "remove", "drop", "destroy", "purge", "wipe", "reset", "kill", "terminate"}
+    | {"send", "pay", "payment", "transfer", "deploy", "exec", "execute"}
+)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    tools: list[Tool]
+    skipped: list[SkippedTool]
+
+
+def select_tools(found: Survey, options: Options) -> Selection:
+    """Tools that `--tool` leaves out are neither selected nor listed as skipped."""
+    check_names(options.tools, found.tools, "--tool")
+    chosen, skipped = [], []
+    named = set(options.tools)
+    for tool in found.tools:
+        if named and tool.name not in named:
+            continue
+        if reason := _why_skipped(tool, found, options):
+            skipped.append(SkippedTool(tool.name, reason))
+        else:
+            chosen.append(tool)
+    return Selection(chosen, skipped)
+
+
+def require_tools(found: Survey, selection: Selection) -> None:
+    if not found.tools:
+        raise FarmError(f"Nothing to test: {found.server.name} has no tools.")
+    if not selection.tools:
+        listed = "".join(f"\n  {skipped.tool}: {skipped.reason}" for skipped in selection.skipped[:10])
+        raise FarmError(
+            f"Nothing to test: every tool is skipped.{listed}\n"
+            "To call a risky tool, name it with --tool or give --include-destructive."
+        )
+
+
+def announce(run: Run, selection: Selection) -> None:
+    """Says, before the first call, how many tools may change something although nothing marks them so."""
+    unmarked = sum(tool.read_only is not True and tool.destructive is None for tool in selection.tools)
+    if unmarked:
+        run.note(
+            f"{unmarked} of the {len(selection.tools)} tools to be called have no safety hints and may change "
+            "data. --read-only or --tool narrows the choice."
+        )
+
+
+def check_names(names: Iterable[str], tools: Sequence[Tool], where: str) -> None:
+    known = dict.fromkeys(tool.name for tool in tools)
+    for name in names:
+        if name not in known:
+            raise FarmError(f"{where}: the server has no tool {name!r}. {suggest(name, list(known))}")
+
+
+def suggest(name: str, known: Sequence[str]) -> str:
+    by_lower_case = {option.lower(): option for option in known}
+    if nearest := difflib.get_close_matches(name.lower(), by_lower_case, 1, 0.5):
+        return f"Did you mean {by_lower_case[nearest[0]]!r}?"
+    return (
+        f"There are: {', '.join(known[:12])}{', …' if len(known) > 12 else ''}."
+        if known
+        else "It has no tools."
+    )
+
+
+def _why_skipped(tool: Tool, found: Survey, options: Options) -> str | None:
+    if tool.mirror_problem and found.server.transport == "http" and found.server.protocol == MODERN:
+        return f"its definition is invalid on HTTP: {tool.mirror_problem}"
+    if options.read_only and not tool.read_only:
+        return "not marked readOnlyHint, and --read-only is given"
+    if options.tools:
+        return None
+    if tool.needs_task:
+        return "it can only be called as a task"
+    if options.include_destructive:
+        return None
+    if tool.destructive:
+        return "marked destructiveHint"
+    # `readOnlyHint: false` says that it writes, which is no reason to trust a risky name.
+    if tool.destructive is None and not tool.read_only:
+        for word in _WORD.findall(tool.name):
+            if word.lower() in _RISKY_WORDS:
+                return f'"{word.lower()}" in its name, and no hint that it is safe'
+    return None

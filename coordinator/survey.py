@@ -1,0 +1,80 @@
+"""The coordinator's one look at the server: what it speaks, and what it offers."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
+from urllib.parse import urljoin
+
+from coordinator.auth import read_json
+from coordinator.reports.common import Server
+from coordinator.run import Run
+from farm.client import CallError, Client, ConnectError, FarmError, Http, Tool
+from farm.client.session import Answers
+from farm.client.target import origin, public_url
+from farm.client.tls import ssl_context
+from workers.worker import Access
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    access: Access
+    server: Server
+    http_engine: str | None
+    tools: list[Tool]
+
+
+async def survey(run: Run, answers: Answers | None = None) -> Survey:
+    async with surveying(run, answers) as (found, _):
+        return found
+
+
+@contextlib.asynccontextmanager
+async def surveying(run: Run, answers: Answers | None = None) -> AsyncIterator[tuple[Survey, Client]]:
+    """For a job that has more to ask while the client is open."""
+    options = run.options
+    access = Access(run.target, options.timeout_ms / 1000, options.connect_timeout_secs, answers or {})
+    try:
+        client = await access.client(run.bearer).connect()
+    except ConnectError as error:
+        if isinstance(run.target, Http) and run.bearer.rejected and not options.auth:
+            raise ConnectError(str(error) + await _suggest_issuer(run.target, str(error))) from None
+        raise
+    try:
+        tools = await client.list_tools()
+        info = client.server
+        server = Server(run.redact(info.name), run.redact(info.version), info.protocol, info.transport)
+        yield (
+            Survey(replace(access, target=client.target), server, client.session.transport.engine, tools),
+            client,
+        )
+    except CallError as error:
+        why = run.redact.excerpt(error.failure.message)
+        stderr = run.redact(client.process.stderr_since())[-2000:] if client.process else ""
+        said = f"\nIts standard error ended with:\n{stderr}" if stderr else ""
+        raise FarmError(
+            f"Cannot list what {run.target!r} offers ({error.failure.kind}): {why}{said}"
+        ) from None
+    finally:
+        await client.close()
+
+
+async def _suggest_issuer(target: Http, refusal: str) -> str:
+    """Reads the server's own metadata, on its own origin only. The issuer that it names is not contacted."""
+    import httpx
+
+    from farm.client.http.base import proxy_for
+
+    named = re.search(r'resource_metadata="([^"]+)"', refusal)
+    with contextlib.suppress(httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, LookupError, TypeError):
+        url = urljoin(public_url(target.url), named[1] if named else "/.well-known/oauth-protected-resource")
+        if origin(url) == origin(target.url):
+            transport = httpx.AsyncHTTPTransport(
+                verify=ssl_context(target.tls, for_httpx=True), proxy=proxy_for(url)
+            )
+            async with asyncio.timeout(2), httpx.AsyncClient(transport=transport) as http:
+                _, metadata = await read_json(http, http.build_request("GET", url))
+            issuer = public_url(metadata["authorization_servers"][0])[:200]
+            return f"\nThe server names an OAuth issuer. If you trust it, give --oauth-issuer {issuer}"
+    return ""

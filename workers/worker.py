@@ -1,0 +1,43 @@
+"""What every kind of worker has in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+from farm.client import Bearer, Client, Target
+from farm.client.session import Answers
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """How to reach the server, with its revision and transport already detected."""
+
+    target: Target
+    timeout_secs: float
+    connect_timeout_secs: float
+    answers: Answers = field(default_factory=dict)
+
+    def client(self, bearer: Bearer) -> Client:
+        """Not yet connected."""
+        return Client(
+            self.target,
+            timeout_secs=self.timeout_secs,
+            connect_timeout_secs=self.connect_timeout_secs,
+            answers=self.answers,
+            bearer=bearer,
+        )
+
+
+class Worker(ABC):
+    """The coordinator calls its public async methods, from this process or another.
+
+    Their arguments and results must pickle, and none may block the event loop for long: a worker that is
+    silent for some seconds is taken for lost.
+    """
+
+    def __init__(self, bearer: Bearer) -> None:
+        self.bearer = bearer
+        """The pool keeps its token fresh."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Stops all work, deletes sessions and ends launched servers. May be called at any time, and twice."""
