@@ -11,6 +11,8 @@ class FarmError(Exception):
 class ConnectError(FarmError):
     """No working conversation with the server could be started."""
 
+    failure: "Failure | None" = None
+
 
 class Kind(StrEnum):
     """Why a call failed. A bad HTTP status is named apart, as in `http-503`."""

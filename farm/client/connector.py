@@ -155,16 +155,21 @@ class Connector:
             raise
 
     def _explain(self, failure: Failure) -> ConnectError:
+        error = ConnectError(self._describe(failure))
+        error.failure = failure
+        return error
+
+    def _describe(self, failure: Failure) -> str:
         redact = self._bearer.redact
         reason = redact.excerpt(failure.message, 500).rstrip(".")
         if failure.kind == Kind.OUR_LIMIT:
-            return ConnectError(f"Our own limit, not the server's: {reason}.")
+            return f"Our own limit, not the server's: {reason}."
         text = f"Cannot connect to {self._target!r}: {reason}. {_ADVICE.get(failure.status or 0, '')}".strip()
         if isinstance(self._transport, StdioTransport) and (stderr := self._transport.process.stderr_since()):
             text += (
                 "\nIts standard error ended with:\n" + "\n".join(redact(stderr).splitlines()[-15:])[-2000:]
             )
-        return ConnectError(text)
+        return text
 
 
 def _transport_for(target: Target, bearer: Bearer) -> Transport:
