@@ -1,0 +1,1 @@
+"""The result of a fuzz run, and a file for each format."""

@@ -1,0 +1,145 @@
+"""The result of a fuzz run or a replay. Every format reads this one value.
+
+Its text is free of secrets, but may hold any character: pass it through `printable` before showing it.
+"""
+
+from collections import Counter
+
+import msgspec
+
+from coordinator.reports import files
+from coordinator.reports.common import FORMAT, Exit, Record, RunWarning, Server, SkippedTool
+from coordinator.reports.text import printable
+from farm import jsontext
+from farm.jsontext import Json
+from workers.fuzz.rules import RULES, SEVERITIES, Severity
+from workers.fuzz.steps import Step
+
+_SHOWN_CHARACTERS = 300
+_SHOWN_STEPS = 12
+
+
+class Finding(Record, frozen=True, kw_only=True):
+    fingerprint: str
+    severity: Severity
+    kind: str
+    rule: str
+    """A key of `RULES`."""
+    tool: str | None
+    subject: str | None = None
+    """The tool's name, `prompt NAME` or `template URI`. None for the server as a whole."""
+    category: str
+    description: str
+    arguments: Json
+    """Exact, and so possibly huge. `shown_input` is for display."""
+    detail: str
+    occurrences: int
+    confirmed: bool
+    known: bool = False
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def where(self) -> str:
+        return self.subject or "the server"
+
+    @property
+    def help(self) -> str:
+        return RULES[self.rule].help
+
+    @property
+    def shown_input(self) -> list[str]:
+        """Short, printable lines: the arguments of a lone call, or else each step."""
+        steps = [step for step in self.steps if step.action != "check"] or self.steps
+        if len(steps) == 1 and self.subject and self.arguments is not None:
+            lines = [jsontext.dumps(self.arguments).decode()]
+        else:
+            lines = [step.describe() for step in steps[:_SHOWN_STEPS]]
+        more = [f"and {len(steps) - _SHOWN_STEPS:,} more steps"] if len(steps) > _SHOWN_STEPS else []
+        return [printable(_abridged(line)) for line in lines] + more
+
+
+class ToolRow(Record, frozen=True):
+    tool: str
+    cases: int
+    succeeded: int
+    skipped: int = 0
+    """Cases left out, since they would only repeat a known crash or hang, or ask for a long wait."""
+
+
+class FuzzRun(Record, frozen=True, kw_only=True):
+    seed: int
+    actors: int
+    nodes: int = 1
+    cases: int
+    """Over tools, prompts, resources and probes."""
+    duration_s: float = 0
+    checks: tuple[str, ...] = ()
+    fail_on: Severity = "high"
+    complete: bool
+    interrupted: bool = False
+    tested: bool = True
+    """False if no call got past the server's refusals."""
+
+
+class FuzzReport(Record, frozen=True, kw_only=True):
+    format: int = FORMAT
+    kind: str = "fuzz"
+    server: Server
+    run: FuzzRun
+    tools: list[ToolRow]
+    findings: list[Finding]
+    """The worst first."""
+    skipped_tools: list[SkippedTool]
+    warnings: list[RunWarning]
+
+    def fails(self, finding: Finding) -> bool:
+        return not finding.known and SEVERITIES.index(finding.severity) >= SEVERITIES.index(self.run.fail_on)
+
+    @property
+    def by_severity(self) -> dict[Severity, int]:
+        """The worst first, without those that have no finding."""
+        counts = Counter(finding.severity for finding in self.findings)
+        return {severity: counts[severity] for severity in reversed(SEVERITIES) if counts[severity]}
+
+    @property
+    def never_accepted(self) -> list[str]:
+        return [row.tool for row in self.tools if row.cases and not row.succeeded]
+
+    @property
+    def exit_code(self) -> Exit:
+        if self.run.interrupted:
+            return Exit.INTERRUPTED
+        if any(map(self.fails, self.findings)):
+            return Exit.FAILED
+        if not self.run.tested:
+            return Exit.COULD_NOT_RUN
+        return Exit.PASSED if self.run.complete else Exit.INCOMPLETE
+
+    @property
+    def verdict(self) -> str:
+        failing = sum(map(self.fails, self.findings))
+        return {
+            Exit.INTERRUPTED: "Interrupted: this is what was found so far",
+            Exit.FAILED: f"Failed: {failing} at or above {self.run.fail_on}",
+            Exit.COULD_NOT_RUN: "Nothing was tested: no call was accepted",
+            Exit.INCOMPLETE: "Incomplete: see the warnings",
+            Exit.PASSED: f"Passed: nothing new at or above {self.run.fail_on}",
+        }[self.exit_code]
+
+    def to_json(self) -> bytes:
+        findings = [
+            msgspec.structs.replace(finding, steps=[_plain_step(step) for step in finding.steps])
+            for finding in self.findings
+        ]
+        return files.to_json(msgspec.structs.replace(self, findings=findings))
+
+
+def _plain_step(step: Step) -> Json:
+    links = {"links": list(map(msgspec.structs.asdict, step.links))} if step.links else {}
+    return step.compact() | links
+
+
+def _abridged(text: str) -> str:
+    if len(text) <= _SHOWN_CHARACTERS:
+        return text
+    return f"{text[: _SHOWN_CHARACTERS - 100]}…({len(text):,} characters in all)…{text[-60:]}"

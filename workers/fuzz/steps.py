@@ -1,0 +1,83 @@
+"""A case is a short script. The same steps are played in a sweep, stored in a report, and replayed."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from farm import jsontext
+from farm.jsontext import Json, JsonObject
+
+Action: TypeAlias = Literal[
+    "request", "start", "raw", "settle", "wait", "cancel", "drop",
+    "connect", "handshake", "delete", "close-input", "churn", "check",
+]  # fmt: skip
+
+MARKER = "mk0000z"
+"""In a step with a `count`, each copy has a number of its own in place of the zeros."""
+NO_SUCH_NAME = "gauntlet_farm_no_such_name"
+
+
+class Link(msgspec.Struct, frozen=True):
+    """An argument that is taken from the reply to the step before, for as long as it equals `seen`."""
+
+    path: tuple[str | int, ...]
+    key: str
+    seen: Json
+
+
+class Step(msgspec.Struct, frozen=True):
+    """One thing that a client does. `actions.py` says what each action is."""
+
+    action: Action
+    method: str = ""
+    params: Json = None
+    text: str = ""
+    """The message of a `raw` step. A byte that is not UTF-8 is written as U+DC80 to U+DCFF."""
+    headers: tuple[tuple[str, str | None], ...] = ()
+    """HTTP headers to set or, with no value, to leave out."""
+    session: int = 0
+    id: int | str | None = None
+    count: int = 1
+    secs: float = 0
+    expect: Literal["reply", "anything", "survival"] = "reply"
+    """`anything` allows silence. `survival` also allows any error."""
+    forbidden_by: str = ""
+    """The rule that the server breaks if this step succeeds."""
+    answer: Json = None
+    """Members to answer the server's own requests with, in place of a proper result."""
+    links: tuple[Link, ...] = ()
+
+    def compact(self) -> JsonObject:
+        """Without the fields that have their defaults."""
+        fields = msgspec.structs.fields(self)
+        return {f.name: value for f in fields if (value := getattr(self, f.name)) != f.default}
+
+    def describe(self) -> str:
+        """One line, of any length, which may hold any character."""
+        words = [
+            f"session {self.session}:" if self.session else "",
+            self.action,
+            f"{self.count} times" if self.count > 1 else "",
+            f"{self.secs:g} s" if self.secs else "",
+            self.method,
+            "" if self.params is None else jsontext.dumps(self.params).decode(),
+            self.text,
+            *(f"[no {name}]" if value is None else f"[{name}: {value}]" for name, value in self.headers),
+            "" if self.answer is None else f"answering with {jsontext.dumps(self.answer).decode()}",
+        ]
+        return " ".join(filter(None, words))
+
+
+CHECK = Step("check")
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    steps: tuple[Step, ...]
+    category: str
+    """The kind of mutation, or the group of a probe. A group's probes reach the same code in a server."""
+    description: str
+    subject: str | None = None
+    """The tool, prompt or template whose arguments it varies. A probe has none."""
+    arguments: Json = None
