@@ -16,12 +16,12 @@ class Access:
     connect_timeout_secs: float
     answers: Answers = field(default_factory=dict)
 
-    def client(self, bearer: Bearer) -> Client:
+    def client(self, bearer: Bearer, connect_timeout_secs: float | None = None) -> Client:
         """Not yet connected."""
         return Client(
             self.target,
             timeout_secs=self.timeout_secs,
-            connect_timeout_secs=self.connect_timeout_secs,
+            connect_timeout_secs=connect_timeout_secs or self.connect_timeout_secs,
             answers=self.answers,
             bearer=bearer,
         )

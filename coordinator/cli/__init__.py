@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from coordinator.cli import mock
+from coordinator.cli import capacity, mock, storm, tools
 from coordinator.cli.flags import with_flag_groups
 from coordinator.reports.text import printable
 from farm import __version__
@@ -14,8 +14,13 @@ from farm.errors import FarmError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="rich")
 
-for _command in (mock.mock,):
-    app.command()(with_flag_groups(_command))
+for _command, _examples in (
+    (storm.storm, storm.EXAMPLES),
+    (capacity.capacity, capacity.EXAMPLES),
+    (tools.tools, tools.EXAMPLES),
+    (mock.mock, None),
+):
+    app.command(epilog=_examples)(with_flag_groups(_command))
 
 
 def _show_version(wanted: bool) -> None:

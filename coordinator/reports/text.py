@@ -27,3 +27,22 @@ def shorten(text: str, limit: int) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def milliseconds(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3}f}"
+
+
+def per_second(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.{0 if value >= 100 else 1}f}"
+
+
+def percent(value: float | None) -> str:
+    """Never rounds to none or to all."""
+    if value is None:
+        return "-"
+    if value in (0, 100):
+        return f"{value:.0f}%"
+    return "<0.01%" if value < 0.01 else f"{min(value, 99.99):.2f}%"

@@ -1,0 +1,54 @@
+"""The `capacity` command."""
+
+from typing import Annotated
+
+from coordinator.cli.flags import FarmFlags, ReportFlags, ServerFlags, ToolFlags, flag
+from coordinator.cli.storm_flags import LOAD, TrafficFlags
+
+EXAMPLES = """Unless --max-error-rate says otherwise, a rate must also keep errors within 1%.
+
+Example:
+
+gauntlet-farm capacity --http URL --threshold-p95-ms 250"""
+
+
+def capacity(
+    server: ServerFlags,
+    start_rate: Annotated[
+        float | None, flag(LOAD, "The first rate. Default: from a short probe.", metavar="N")
+    ] = None,
+    max_rate: Annotated[float | None, flag(LOAD, "Never offer more than this.", metavar="N")] = None,
+    step_secs: Annotated[float, flag(LOAD, "How long to hold each rate.", metavar="S")] = 5,
+    warmup_secs: Annotated[float, flag(LOAD, "Load first, left out of every figure.", metavar="S")] = 1,
+    *,
+    traffic: TrafficFlags,
+    tools: ToolFlags,
+    farm: FarmFlags,
+    reports: ReportFlags,
+) -> None:
+    """Find the highest rate that passes the gates."""
+    from coordinator.cli.reading import read_options, read_target
+    from coordinator.cli.running import execute, finish
+    from coordinator.reports import files, html
+    from coordinator.reports.storm import junit, markdown, terminal
+    from coordinator.storm.capacity import run_capacity
+    from coordinator.storm.options import CapacityOptions
+
+    target = read_target(server)
+    options = CapacityOptions(
+        **read_options(target, server, tools, farm),
+        **traffic.as_options(),
+        start_rate=start_rate,
+        max_rate=max_rate,
+        step_secs=step_secs,
+        warmup_secs=warmup_secs,
+    )
+    files.check_writable(vars(reports).values())
+    report = execute(run_capacity, target, options, server)
+    outputs = {
+        reports.json: lambda: files.to_json(report),
+        reports.junit: lambda: junit.capacity_junit(report),
+        reports.html: lambda: html.capacity_page(report),
+        reports.markdown: lambda: markdown.capacity_markdown(report),
+    }
+    finish(terminal.capacity_view(report), outputs, report.exit_code)

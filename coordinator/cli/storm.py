@@ -1,0 +1,79 @@
+"""The `storm` command."""
+
+import re
+from typing import Annotated
+
+from coordinator.cli.flags import FarmFlags, ReportFlags, ServerFlags, ToolFlags, flag
+from coordinator.cli.storm_flags import GATES, LOAD, TrafficFlags
+from farm.errors import FarmError
+
+EXAMPLES = """Examples:
+
+gauntlet-farm storm --stdio -- python server.py
+
+gauntlet-farm storm --http http://localhost:8000/mcp --actors 4
+
+gauntlet-farm storm --http URL --rate 500 --threshold-p95-ms 250"""
+
+_NUMBER = r"\s*(\d+\.?\d*|\.\d+)\s*"
+
+
+def storm(
+    server: ServerFlags,
+    duration_secs: Annotated[
+        float | None, flag(LOAD, "How long to measure. Default: 10.", metavar="S")
+    ] = None,
+    requests: Annotated[int | None, flag(LOAD, "Make exactly this many calls instead.", metavar="N")] = None,
+    warmup_secs: Annotated[float, flag(LOAD, "Load first, left out of every figure.", metavar="S")] = 0,
+    rate: Annotated[
+        float | None, flag(LOAD, "Calls per second, whatever the server does.", metavar="N")
+    ] = None,
+    stage: Annotated[
+        list[str] | None,
+        flag(LOAD, "30:100 holds 100/s for 30 s; 30:0-100 ramps. Repeatable.", metavar="SECS:RATE"),
+    ] = None,
+    *,
+    traffic: TrafficFlags,
+    abort_on_error_rate: Annotated[
+        float | None, flag(GATES, "Stop once this share of a second's calls fail.", metavar="PCT")
+    ] = None,
+    tools: ToolFlags,
+    farm: FarmFlags,
+    reports: ReportFlags,
+) -> None:
+    """Measure how much load a server carries."""
+    from coordinator.cli.reading import read_options, read_target
+    from coordinator.cli.running import execute, finish
+    from coordinator.reports import files, html
+    from coordinator.reports.storm import junit, markdown, terminal
+    from coordinator.storm.job import run_storm
+    from coordinator.storm.options import StormOptions
+    from workers.storm.schedule import Stage
+
+    target = read_target(server)
+    options = StormOptions(
+        **read_options(target, server, tools, farm),
+        **traffic.as_options(),
+        duration_secs=duration_secs,
+        requests=requests,
+        warmup_secs=warmup_secs,
+        rate=rate,
+        stages=[Stage(*_read_stage(text)) for text in stage or ()],
+        abort_on_error_rate=abort_on_error_rate,
+    )
+    files.check_writable(vars(reports).values())
+    report = execute(run_storm, target, options, server)
+    outputs = {
+        reports.json: lambda: files.to_json(report),
+        reports.junit: lambda: junit.storm_junit(report),
+        reports.html: lambda: html.storm_page(report),
+        reports.markdown: lambda: markdown.storm_markdown(report),
+    }
+    finish(terminal.storm_view(report), outputs, report.exit_code)
+
+
+def _read_stage(text: str) -> tuple[float, float, float | None]:
+    parts = re.fullmatch(rf"{_NUMBER}s?:{_NUMBER}(?:-{_NUMBER})?", text)
+    if not parts:
+        raise FarmError(f"--stage takes SECS:RATE or SECS:FROM-TO, as in 30:100 or 30:0-100, not {text!r}.")
+    return float(parts[1]), float(parts[2]), float(parts[3]) if parts[3] else None

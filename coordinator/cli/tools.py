@@ -1,0 +1,47 @@
+"""The `tools` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+from coordinator.cli.flags import REPORTS, JsonFile, ServerFlags, ToolFlags, flag
+from coordinator.cli.storm_flags import Args
+from farm.errors import FarmError
+
+EXAMPLES = """Examples:
+
+gauntlet-farm tools --stdio -- python server.py
+
+gauntlet-farm tools --http URL --write-scenario load.yaml"""
+
+
+def tools(
+    server: ServerFlags,
+    selected: ToolFlags,
+    args: Args = None,
+    json: JsonFile = None,
+    write_scenario: Annotated[Path | None, flag(REPORTS, "Write a starter scenario.", metavar="FILE")] = None,
+) -> None:
+    """List a server's tools, whether each would be called, and with what. Nothing is called."""
+    from coordinator.cli.reading import read_options, read_target
+    from coordinator.cli.running import execute, finish
+    from coordinator.cli.storm_flags import read_args
+    from coordinator.listing import list_tools
+    from coordinator.reports import files
+    from coordinator.reports.listing import listing_view
+    from coordinator.storm.options import TrafficOptions
+    from coordinator.storm.scenario import starter_scenario
+
+    target = read_target(server)
+    options = TrafficOptions(**read_options(target, server, selected), args=read_args(args))
+    files.check_writable([json, write_scenario])
+    if write_scenario and write_scenario.is_file():
+        raise FarmError(
+            f"{write_scenario} is there already, and may hold your edits. Name another file, or delete it."
+        )
+    listing = execute(list_tools, target, options, server)
+    as_json = write_scenario is not None and write_scenario.suffix.lower() == ".json"
+    outputs = {
+        json: lambda: files.to_json(listing),
+        write_scenario: lambda: starter_scenario(listing, as_json),
+    }
+    finish(listing_view(listing), outputs, 0)

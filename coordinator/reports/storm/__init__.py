@@ -1,0 +1,1 @@
+"""The reports of a storm and of a capacity search."""

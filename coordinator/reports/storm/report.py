@@ -1,0 +1,192 @@
+"""A storm's result. Every format reads this value, and the JSON is this value. A figure with no data is None."""
+
+from coordinator.reports.common import Exit, Record, RunWarning, Server, SkippedTool
+
+
+class Latency(Record, frozen=True, kw_only=True):
+    p50_ms: float | None
+    p95_ms: float | None
+    p99_ms: float | None
+    p999_ms: float | None
+    max_ms: float | None
+    mean_ms: float | None
+    histogram: str | None
+    """HdrHistogram's compressed base64, in microseconds."""
+
+
+class Row(Record, frozen=True, kw_only=True):
+    tool: str
+    count: int
+    """Every call that ended, errors among them."""
+    errors: int
+    error_rate_pct: float | None
+    """Errors and dropped calls, out of all that were due."""
+    errors_by_kind: dict[str, int]
+    dropped: int
+    dropped_by_reason: dict[str, int]
+    due: int
+    sent: int
+    throughput_rps: float | None
+    p50_ms: float | None
+    p95_ms: float | None
+    p99_ms: float | None
+    p999_ms: float | None
+    max_ms: float | None
+    mean_ms: float | None
+    histogram: str | None
+    from_send: Latency | None
+    """In an open loop, where the row's own latency runs from the due time."""
+
+
+class Point(Record, frozen=True, gc=False):
+    """The calls that ended in one second. The last point may be a part of one."""
+
+    second: int
+    count: int
+    errors: int
+    dropped: int
+    p50_ms: float | None
+    p99_ms: float | None
+    server_cpu_pct: float | None = None
+    server_rss_mb: float | None = None
+    server_processes: int | None = None
+
+
+class Gate(Record, frozen=True):
+    name: str
+    tool: str | None
+    limit: float
+    value: float | None
+    passed: bool
+    note: str | None = None
+    inconclusive: bool = False
+    """It did not pass, but by the generator's fault, so it earns exit code 3 and not 1."""
+
+    def describe(self) -> str:
+        is_latency = self.name.endswith("_ms")
+        what, unit = (self.name.removesuffix("_ms"), " ms") if is_latency else ("error rate", "%")
+        # With enough digits that a value just over its limit does not look equal to it.
+        digits = next((n for n in range(3, 12) if f"{self.value or 0:.{n}g}" != f"{self.limit:.{n}g}"), 6)
+        value = "no figure" if self.value is None else f"{float(f'{self.value:.{digits}g}'):,.12g}{unit}"
+        whose = "" if self.tool is None else f"{self.tool} "
+        return f"{whose}{what} {value}, limit {self.limit:,.12g}{unit}" + (
+            f" ({self.note})" if self.note else ""
+        )
+
+
+class ErrorKind(Record, frozen=True):
+    kind: str
+    count: int
+    tool: str
+    """The tool that the sample is from."""
+    sample: str
+
+
+class ActorShare(Record, frozen=True):
+    actor: int
+    node: str
+    pid: int
+    count: int
+    errors: int
+    dropped: int
+    cpu_pct: float | None
+    lost: str | None
+
+
+class NodeShare(Record, frozen=True):
+    node: str
+    actors: int
+    count: int
+    errors: int
+
+
+class StageRun(Record, frozen=True):
+    secs: float
+    rate: float
+    to: float | None
+
+
+class StormRun(Record, frozen=True, kw_only=True):
+    seed: int
+    actors: int
+    nodes: int
+    concurrency: int | None
+    rate: float | None
+    """With stages, their mean."""
+    stages: list[StageRun]
+    arrivals: str | None
+    sessions: str
+    duration_s: float
+    warmup_s: float
+    timeout_ms: float
+    http_engine: str | None
+    complete: bool
+
+
+class StormReport(Record, frozen=True, kw_only=True):
+    format: int
+    kind: str
+    exit_code: int
+    verdict: str
+    """One sentence that says why the exit code is what it is."""
+    server: Server
+    run: StormRun
+    total: Row
+    tools: list[Row]
+    handshake: Row | None
+    errors: list[ErrorKind]
+    timeline: list[Point]
+    gates: list[Gate]
+    actors: list[ActorShare]
+    nodes: list[NodeShare]
+    skipped_tools: list[SkippedTool]
+    warnings: list[RunWarning]
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == Exit.PASSED
+
+
+class CapacityStep(Record, frozen=True, kw_only=True):
+    rate: float
+    outcome: str
+    """`passed`, `failed`, or `inconclusive` where the generator could not judge it."""
+    reason: str | None
+    duration_s: float
+    total: Row
+    gates: list[Gate]
+
+
+class CapacityRun(Record, frozen=True, kw_only=True):
+    seed: int
+    actors: int
+    nodes: int
+    step_s: float
+    duration_s: float
+    http_engine: str | None
+    complete: bool
+
+
+class CapacityReport(Record, frozen=True, kw_only=True):
+    format: int
+    kind: str
+    exit_code: int
+    verdict: str
+    server: Server
+    run: CapacityRun
+    capacity_rps: float | None
+    """The highest rate that passed. Unless `limited_by` is `gate`, the server can take at least this."""
+    limited_by: str
+    """`gate`, `generator`, `max-rate`, `server-gone` or `interrupted`."""
+    limit: str
+    """What set the limit, in words."""
+    steps: list[CapacityStep]
+    """In the order in which they ran."""
+    tools: list[Row]
+    """At `capacity_rps`."""
+    skipped_tools: list[SkippedTool]
+    warnings: list[RunWarning]
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == Exit.PASSED

@@ -1,0 +1,142 @@
+"""A storm or a capacity search, for a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from coordinator.reports.storm.report import CapacityReport, Gate, Row, StormReport
+from coordinator.reports.terminal import columns, facts, notes, verdict
+from coordinator.reports.text import milliseconds, per_second, percent, plural, printable, shorten
+
+_MOST_PASSED_GATES_SHOWN = 12
+_FIGURES = ("calls", "errors", "p50", "p95", "p99", "max", "calls/s")
+
+
+def storm_view(report: StormReport) -> RenderableType:
+    return Group(
+        *_storm_parts(report),
+        *notes(report.skipped_tools, report.warnings),
+        verdict(report.verdict, report.exit_code),
+    )
+
+
+def capacity_view(report: CapacityReport) -> RenderableType:
+    run = report.run
+    parts: list[RenderableType] = [
+        facts(
+            ("Server", f"{report.server.name} {report.server.version}"),
+            ("Protocol", f"{report.server.protocol} over {report.server.transport}"),
+            ("Actors", f"{run.actors} on {plural(run.nodes, 'node')}"),
+            ("Duration", f"{run.duration_s:.0f} s, {plural(len(report.steps), 'step')}"),
+        ),
+        "",
+        columns(
+            ("rate", "outcome", *_FIGURES),
+            [
+                (f"{s.rate:,g}", s.outcome, *_cells(s.total))
+                for s in sorted(report.steps, key=lambda s: s.rate)
+            ],
+            caption="Latency in ms, from when each call was due",
+        ),
+    ]
+    if report.tools:
+        parts += ["", _tool_table(report.tools, None, f"At {report.capacity_rps:,g} calls/s")]
+    return Group(
+        *parts, *notes(report.skipped_tools, report.warnings), verdict(report.verdict, report.exit_code)
+    )
+
+
+def _storm_parts(report: StormReport) -> Iterator[RenderableType]:
+    run, total = report.run, report.total
+    load = (
+        f"{run.concurrency:,} in flight"
+        if run.rate is None
+        else f"{run.rate:,g} calls/s, {run.arrivals} arrivals"
+    )
+    dropped = f", {total.dropped:,} dropped of {total.due:,} due" if total.dropped else ""
+    engine = f" ({run.http_engine} engine)" if run.http_engine else ""
+    summary = [
+        ("Server", f"{report.server.name} {report.server.version}"),
+        ("Protocol", f"{report.server.protocol} over {report.server.transport}{engine}"),
+        (
+            "Actors",
+            f"{run.actors} on {plural(run.nodes, 'node')}, {load}"
+            + (" on average" if len(run.stages) > 1 else ""),
+        ),
+        (
+            "Duration",
+            f"{run.duration_s:.2f} s" + (f", after {run.warmup_s:g} s of warm-up" if run.warmup_s else ""),
+        ),
+        ("Requests", f"{total.count:,}, with {plural(total.errors, 'error')}{dropped}"),
+        ("Throughput", f"{per_second(total.throughput_rps)} calls/s"),
+    ]
+    if sent := total.from_send:
+        figures = (
+            f"{name} {milliseconds(value)}"
+            for name, value in (("p50", sent.p50_ms), ("p95", sent.p95_ms), ("p99", sent.p99_ms))
+        )
+        summary.append(("From send", f"{', '.join(figures)} ms"))
+    if report.handshake and run.sessions != "shared":
+        shakes = report.handshake
+        summary.append(
+            (
+                "Handshakes",
+                f"{shakes.count:,}, p50 {milliseconds(shakes.p50_ms)}, p99 {milliseconds(shakes.p99_ms)} ms",
+            )
+        )
+    if usage := [point for point in report.timeline if point.server_rss_mb is not None]:
+        cpu = sum(point.server_cpu_pct or 0 for point in usage) / len(usage)
+        summary.append(
+            (
+                "Server use",
+                f"{cpu:.0f}% CPU, memory {usage[0].server_rss_mb:,.0f} MB to {usage[-1].server_rss_mb:,.0f} MB",
+            )
+        )
+    yield facts(*summary)
+    yield ""
+    yield _tool_table(
+        report.tools, total, "Latency in ms" + ("" if run.rate is None else ", from when each call was due")
+    )
+    if run.nodes > 1:
+        yield ""
+        yield columns(
+            ("node", "actors", "calls", "errors"),
+            [(n.node, f"{n.actors}", f"{n.count:,}", f"{n.errors:,}") for n in report.nodes],
+        )
+    if report.errors:
+        yield Text("\nErrors", "bold")
+        yield facts(
+            *(
+                (f"  {e.kind}", f"{e.count:,}, as in {e.tool}: {shorten(e.sample, 200)}")
+                for e in report.errors
+            )
+        )
+    if report.gates:
+        yield Text("\nGates", "bold")
+        yield from _gate_lines(report.gates)
+
+
+def _tool_table(tools: Sequence[Row], total: Row | None, caption: str) -> RenderableType:
+    footer = ("total", *_cells(total)) if total and len(tools) > 1 else None
+    return columns(("tool", *_FIGURES), [(row.tool, *_cells(row)) for row in tools], footer, caption)
+
+
+def _cells(row: Row) -> tuple[str, ...]:
+    latencies = map(milliseconds, (row.p50_ms, row.p95_ms, row.p99_ms, row.max_ms))
+    return f"{row.count:,}", percent(row.error_rate_pct), *latencies, per_second(row.throughput_rps)
+
+
+def _gate_lines(gates: Sequence[Gate]) -> Iterator[Text]:
+    shown = gates if len(gates) <= _MOST_PASSED_GATES_SHOWN else [gate for gate in gates if not gate.passed]
+    for gate in shown:
+        mark = (
+            ("pass", "green")
+            if gate.passed
+            else ("open", "yellow")
+            if gate.inconclusive
+            else ("FAIL", "bold red")
+        )
+        yield Text.assemble("  ", mark, "  ", printable(gate.describe()))
+    if hidden := len(gates) - len(shown):
+        yield Text.assemble("  ", ("pass", "green"), f"  {hidden:,}{' more' if shown else ''}")

@@ -1,0 +1,1 @@
+"""Planning a storm, merging what its workers measure, and judging it."""

@@ -1,0 +1,101 @@
+"""A pool of connected workers, on which one stretch of load after another can be run."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
+
+from coordinator.pool import Handle, Pool, WorkerLost, open_pool
+from coordinator.run import Run
+from coordinator.storm.merge import Merge
+from farm.client import FarmError, Stdio
+from farm.client.transport import clock
+from workers.storm.plan import Load, Plan
+from workers.storm.schedule import Shard
+from workers.storm.worker import StormWorker
+
+_CLOCK_READINGS = 3
+_LEAD_NANOS = 2_000_000
+
+
+class Campaign:
+    def __init__(self, run: Run, pool: Pool[StormWorker]) -> None:
+        self.pool, self._run = pool, run
+
+    async def load(self, load: Load, should_stop: Callable[[Merge], bool]) -> Merge:
+        """Runs one stretch to its end. `should_stop` is asked after each whole second."""
+        handles = self.pool.alive
+        shards = {handle.index: Shard(place, len(handles)) for place, handle in enumerate(handles)}
+        merge = Merge(shards)
+        await self.pool.each(lambda handle: handle.call(StormWorker.prepare, load, shards[handle.index]))
+        began = clock()
+        offsets = dict(await self.pool.each(_clock_offset))
+        start = clock() + (clock() - began) + _LEAD_NANOS  # Telling them takes less than those readings did.
+        self._run.underway = True
+        stopping = asyncio.Event()
+
+        async def follow(handle: Handle[StormWorker]) -> None:
+            await handle.call(StormWorker.start, start + offsets[handle.index])
+            stopper = asyncio.create_task(self._stop_when_told(handle, stopping))
+            try:
+                # Asking only when the last is merged makes deltas longer, not more, when we are behind.
+                while not merge.shares[handle.index].finished:
+                    delta, seconds = await handle.call(StormWorker.collect), len(merge.timeline)
+                    for _ in merge.add_in_steps(handle.index, delta):
+                        if len(handles) == 1:
+                            await asyncio.sleep(0)
+                    if len(merge.timeline) > seconds and should_stop(merge):
+                        stopping.set()
+            finally:
+                stopper.cancel()
+                merge.retire(handle.index)
+
+        await self.pool.each(follow)
+        for handle in handles:
+            merge.retire(handle.index)
+        return merge
+
+    async def _stop_when_told(self, handle: Handle[StormWorker], stopping: asyncio.Event) -> None:
+        waits = [asyncio.create_task(event.wait()) for event in (stopping, self._run.interrupted)]
+        try:
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            with contextlib.suppress(WorkerLost):
+                await handle.call(StormWorker.stop)
+        finally:
+            for wait in waits:
+                wait.cancel()
+
+
+@contextlib.asynccontextmanager
+async def open_campaign(
+    run: Run, plan: Plan, useful: int, concurrency: int | None
+) -> AsyncIterator[Campaign]:
+    launched = isinstance(plan.access.target, Stdio)
+    async with open_pool(run, StormWorker, 1 if launched else useful, concurrency) as pool:
+        actors = len(pool.handles)
+        if actors < (run.options.actors or 0):
+            run.warn(
+                "fewer-actors",
+                f"Only {actors} of {run.options.actors} actors ran, since --concurrency is {concurrency}.",
+            )
+        if launched and actors > 1:
+            run.warn(
+                "several-servers",
+                f"Each actor launches its own server, so these are the figures of {actors} servers.",
+            )
+        plan = replace(plan, access=pool.adapt(plan.access))
+        await pool.each(lambda handle: handle.call(StormWorker.connect, plan, Shard(handle.index, actors)))
+        if not pool.alive:
+            raise FarmError(f"Every actor was lost before the load began: {pool.handles[0].lost}.")
+        yield Campaign(run, pool)
+
+
+async def _clock_offset(handle: Handle[StormWorker]) -> tuple[int, int]:
+    """Its monotonic clock less ours, from the quickest round trip. No wall clock is trusted."""
+    readings = []
+    for _ in range(_CLOCK_READINGS):
+        asked = clock()
+        theirs = await handle.call(StormWorker.clock)
+        answered = clock()
+        readings.append((answered - asked, theirs - (asked + answered) // 2))
+    return handle.index, min(readings)[1]

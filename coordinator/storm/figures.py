@@ -1,0 +1,80 @@
+"""From merged tallies to the figures in a report."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from coordinator.pool import Handle
+from coordinator.reports.storm.report import ActorShare, ErrorKind, Latency, NodeShare, Row
+from coordinator.storm.gates import error_rate_pct
+from coordinator.storm.merge import Merge, Share
+from workers.storm.delta import Drop, Tally
+from workers.storm.histogram import Histogram
+from workers.storm.worker import StormWorker
+
+
+def latency_of(histogram: Histogram) -> Latency:
+    micros = [*histogram.percentiles([50, 95, 99, 99.9]), histogram.max, histogram.mean]
+    p50, p95, p99, p999, highest, mean = (
+        None if value is None else round(value / 1000, 6) for value in micros
+    )
+    encoded = histogram.encode() if histogram.counts else None
+    return Latency(
+        p50_ms=p50, p95_ms=p95, p99_ms=p99, p999_ms=p999, max_ms=highest, mean_ms=mean, histogram=encoded
+    )
+
+
+def row_of(name: str, tally: Tally, secs: float) -> Row:
+    count, dropped = tally.count, tally.dropped.total()
+    return Row(
+        tool=name,
+        count=count,
+        errors=tally.errors.total(),
+        error_rate_pct=error_rate_pct(tally, dropped),
+        errors_by_kind=_by_name(tally.errors),
+        dropped=dropped,
+        dropped_by_reason=_by_name(tally.dropped),
+        due=count + dropped,
+        sent=count + tally.dropped[Drop.CUT_SHORT],
+        throughput_rps=count / secs if secs else None,
+        from_send=latency_of(tally.from_send) if tally.from_send.counts else None,
+        **msgspec.structs.asdict(latency_of(tally.latency)),
+    )
+
+
+def error_kinds(rows: Mapping[str, Tally]) -> list[ErrorKind]:
+    by_kind: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for name, tally in rows.items():
+        for kind, count in tally.errors.items():
+            by_kind[str(kind)][name] = count
+    kinds = []
+    for kind, counts in by_kind.items():
+        ((name, _),) = counts.most_common(1)
+        kinds.append(ErrorKind(kind, counts.total(), name, rows[name].samples.get(kind, "")))
+    return sorted(kinds, key=lambda found: -found.count)
+
+
+def actor_shares(handles: Sequence[Handle[StormWorker]], merge: Merge) -> list[ActorShare]:
+    shares = []
+    for handle in handles:
+        share = merge.shares.get(handle.index) or Share()
+        effort = share.effort
+        cpu_pct = round(100 * effort.cpu_secs / effort.wall_secs, 1) if effort.wall_secs else None
+        figures = (share.count, share.errors, share.dropped, cpu_pct)
+        shares.append(ActorShare(handle.index, handle.node, handle.pid, *figures, handle.lost))
+    return shares
+
+
+def node_shares(actors: Sequence[ActorShare]) -> list[NodeShare]:
+    by_node = defaultdict(list)
+    for actor in actors:
+        by_node[actor.node].append(actor)
+    return [
+        NodeShare(node, len(on), sum(a.count for a in on), sum(a.errors for a in on))
+        for node, on in by_node.items()
+    ]
+
+
+def _by_name(counts: Counter[str]) -> dict[str, int]:
+    return {str(name): count for name, count in counts.most_common() if count}

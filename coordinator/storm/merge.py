@@ -1,0 +1,95 @@
+"""Adding the workers' deltas into one result. Histograms are merged, never percentiles."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from coordinator.reports.storm.report import Point
+from workers.storm.delta import HANDSHAKE_ROW, Delta, Effort, Second, Tally
+
+
+@dataclass(slots=True)
+class Share:
+    """What is known of one worker."""
+
+    count: int = 0
+    errors: int = 0
+    dropped: int = 0
+    effort: Effort = field(default_factory=Effort)
+    elapsed_secs: float = 0.0
+    last_number: int = 0
+    last_second: int = -1
+    finished: bool = False
+    server_gone: str | None = None
+
+
+class Merge:
+    """Its memory follows the rows and the workers. A second that all have reported shrinks to one Point."""
+
+    def __init__(self, workers: Iterable[int]) -> None:
+        self.rows: defaultdict[int, Tally] = defaultdict(Tally)
+        self.shares = {worker: Share() for worker in workers}
+        self.timeline: list[Point] = []
+        self._open_seconds: defaultdict[int, Second] = defaultdict(Second)
+        self._reporting = len(self.shares)
+        self._past_oldest = 0
+        """How many of those still reporting have reported the oldest open second."""
+
+    def add(self, worker: int, delta: Delta) -> None:
+        for _ in self.add_in_steps(worker, delta):
+            pass
+
+    def add_in_steps(self, worker: int, delta: Delta) -> Iterator[None]:
+        """Pauses after each row, for a caller that shares its event loop with a worker."""
+        share = self.shares[worker]
+        if delta.number <= share.last_number or share.finished:
+            return
+        share.last_number = delta.number
+        for row, tally in delta.rows.items():
+            self.rows[row].add(tally)
+            yield
+        for second, figures in delta.seconds.items():
+            self._open_seconds[max(second, len(self.timeline))].add(figures)
+            share.count += figures.count
+            share.errors += figures.errors
+            share.dropped += figures.dropped
+        share.effort.add(delta.effort)
+        share.elapsed_secs, share.server_gone = delta.elapsed_secs, delta.server_gone
+        before, share.last_second = share.last_second, max(delta.seconds, default=share.last_second)
+        self._past_oldest += before < len(self.timeline) <= share.last_second
+        if delta.final:
+            self.retire(worker)
+        self._close_seconds()
+
+    def retire(self, worker: int) -> None:
+        """Nothing more will come from it: it finished, or it was lost."""
+        share = self.shares[worker]
+        if not share.finished:
+            share.finished = True
+            self._reporting -= 1
+            self._past_oldest -= share.last_second >= len(self.timeline)
+            self._close_seconds()
+
+    @property
+    def elapsed_secs(self) -> float:
+        return max((share.elapsed_secs for share in self.shares.values()), default=0.0)
+
+    def total(self) -> Tally:
+        total = Tally()
+        for row, tally in self.rows.items():
+            if row != HANDSHAKE_ROW:
+                total.add(tally)
+        return total
+
+    def _close_seconds(self) -> None:
+        while self._open_seconds and self._past_oldest == self._reporting:
+            second = len(self.timeline)
+            self.timeline.append(_point(second, self._open_seconds.pop(second, Second())))
+            self._past_oldest = sum(not s.finished and s.last_second > second for s in self.shares.values())
+
+
+def _point(second: int, figures: Second) -> Point:
+    p50, p99 = (None if micros is None else micros / 1000 for micros in figures.latency.percentiles([50, 99]))
+    server = figures.server
+    usage = (round(server.cpu_pct, 1), round(server.rss_bytes / 2**20, 2), server.processes) if server else ()
+    return Point(second, figures.count, figures.errors, figures.dropped, p50, p99, *usage)

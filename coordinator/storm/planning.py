@@ -1,0 +1,66 @@
+"""From options, a scenario and a look at the server to what the workers are told."""
+
+from dataclasses import dataclass
+
+from coordinator.reports.common import SkippedTool
+from coordinator.run import Run
+from coordinator.selection import announce, check_names, require_tools, select_tools
+from coordinator.storm.gates import ERROR_RATE, Limits
+from coordinator.storm.options import TrafficOptions
+from coordinator.storm.scenario import Scenario, bind_scenario
+from coordinator.storm.traffic import tools_in_turn
+from coordinator.survey import Survey, survey, surveying
+from farm.client import FarmError, Stdio
+from workers.storm.plan import Plan, Traffic
+from workers.storm.schedule import Schedule, Stage
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    survey: Survey
+    plan: Plan
+    limits: Limits
+    skipped: list[SkippedTool]
+    poisson: bool
+
+    def schedule(self, stages: list[Stage]) -> Schedule:
+        """Rates count calls and a schedule counts turns, of which one may make several calls."""
+        calls = self.plan.traffic.calls_per_turn
+        turns = (Stage(s.secs, s.rate / calls, None if s.to is None else s.to / calls) for s in stages)
+        return Schedule(tuple(turns), self.plan.seed if self.poisson else None)
+
+
+async def plan_storm(run: Run, options: TrafficOptions, scenario: Scenario | None) -> Planned:
+    sessions = options.sessions or (scenario and scenario.sessions) or "shared"
+    if sessions != "shared" and isinstance(run.target, Stdio):
+        raise FarmError(f"Sessions per {sessions} need HTTP: a launched server has just the one.")
+    skipped: list[SkippedTool] = []
+    if scenario:
+        async with surveying(run, scenario.answers) as (found, client):
+            traffic = await bind_scenario(scenario, run, found, client)
+    else:
+        found = await survey(run)
+        traffic, skipped = _every_tool(run, options, found)
+    flags = {
+        "p95_ms": options.threshold_p95_ms,
+        "p99_ms": options.threshold_p99_ms,
+        ERROR_RATE: options.max_error_rate,
+    }
+    for_all = {name: limit for name, limit in flags.items() if limit is not None}
+    limits = (
+        Limits({**scenario.limits.for_all, **for_all}, scenario.limits.by_row)
+        if scenario
+        else Limits(for_all)
+    )
+    poisson = (options.arrivals or (scenario and scenario.arrivals)) == "poisson"
+    return Planned(found, Plan(found.access, traffic, sessions, options.seed), limits, skipped, poisson)
+
+
+def _every_tool(run: Run, options: TrafficOptions, found: Survey) -> tuple[Traffic, list[SkippedTool]]:
+    selection = select_tools(found, options)
+    require_tools(found, selection)
+    check_names(options.args, found.tools, "--args")
+    for name in sorted(options.args.keys() - {tool.name for tool in selection.tools}):
+        run.warn("unused-args", f"--args names {name}, which is not called. --tool would call it.")
+    announce(run, selection)
+    return tools_in_turn(selection.tools, options.args, options.seed, run.warn), selection.skipped

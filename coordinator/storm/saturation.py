@@ -1,0 +1,79 @@
+"""Whether the figures describe the server or the generator."""
+
+import math
+from dataclasses import dataclass
+
+from coordinator.reports.text import plural
+from coordinator.storm.merge import Merge
+from workers.storm.delta import Drop, Effort
+from workers.storm.plan import Load
+
+_BUSY = 0.9
+_COMFORTABLE = 0.7
+_SHORTEST_JUDGED_SECS = 0.2
+_STALLED_SHARE = 0.05
+# A lag in microseconds, and the share of calls that may be sent that late.
+_BEHIND = ((2_000, 0.1), (10_000, 0.01))
+_FAR_BEHIND = (100_000, 0.05)
+_FEWEST_LATE_CALLS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Saturation:
+    message: str
+    rate_not_offered: bool
+
+
+def assess(merge: Merge, load: Load) -> Saturation | None:
+    efforts = [share.effort for share in merge.shares.values()]
+    effort = Effort()
+    for each in efforts:
+        effort.add(each)
+    busiest = max((e.busy for e in efforts if e.wall_secs >= _SHORTEST_JUDGED_SECS), default=0.0)
+    if load.schedule is None:
+        return _closed_loop(effort, busiest, len(efforts))
+    total = merge.total()
+    due = total.count + total.dropped.total()
+
+    def late(lag_micros: int, share: float) -> bool:
+        return effort.send_lag.count_from(lag_micros) >= max(_FEWEST_LATE_CALLS, share * due)
+
+    # The cap binds when calls are slow to end. On a worker with no time to read replies, that is our doing.
+    overworked = busiest >= _BUSY
+    unsent = total.dropped[Drop.BEHIND] + (total.dropped[Drop.CAP] if overworked else 0)
+    not_offered = unsent > 0 or late(*_FAR_BEHIND)
+    if not (
+        not_offered
+        or any(late(*rule) for rule in _BEHIND)
+        or (overworked and effort.held_by_cap > 0.01 * due)
+    ):
+        return None
+    cpu_per_call = effort.cpu_secs / max(1, total.count)
+    needed = max(len(efforts) + 1, math.ceil(cpu_per_call * due / load.secs / _COMFORTABLE))
+    if unsent:
+        what = f"{plural(unsent, 'call')} of {due:,} could not be sent in time"
+    else:
+        worst = (effort.send_lag.max or 0) / 1000
+        delayed = effort.send_lag.count + effort.held_by_cap
+        what = f"{delayed:,} of {due:,} calls went out late, by up to {worst:,.0f} ms"
+    return Saturation(f"The load generator fell behind: {what}. {_remedy(effort, needed)}", not_offered)
+
+
+def _closed_loop(effort: Effort, busiest: float, actors: int) -> Saturation | None:
+    if busiest >= _BUSY:
+        what = (
+            f"was {min(busiest, 1):.0%} busy, so the server may take more, and latency includes our own queue"
+        )
+    elif effort.stalled_secs > max(_SHORTEST_JUDGED_SECS, _STALLED_SHARE * effort.wall_secs):
+        what = f"stalled for {effort.stalled_secs:.1f} s in all, and latency includes that"
+    else:
+        return None
+    return Saturation(f"The load generator {what}. {_remedy(effort, 2 * actors)}", False)
+
+
+def _remedy(effort: Effort, needed: int) -> str:
+    crowded = effort.starved_secs > 0.2 * effort.cpu_secs
+    advice = f"Try {plural(needed, 'actor')}, each with a core to itself."
+    return advice + (
+        " They had to wait for a core here; --address runs them on a cluster." if crowded else ""
+    )

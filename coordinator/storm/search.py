@@ -1,0 +1,41 @@
+"""Which rate a capacity search tries next. There is no load in here."""
+
+import math
+from dataclasses import dataclass
+
+PRECISION = 1.04
+
+
+@dataclass(slots=True)
+class Search:
+    """Widens until one rate has passed and one has not, then closes in on the boundary."""
+
+    first: float
+    lowest: float
+    highest: float
+    passed: float | None = None
+    refused: float | None = None
+    _tries: int = 0
+
+    def next_rate(self) -> float | None:
+        """None when it is done."""
+        stride = 1.3 if self._tries == 1 else 2 if self._tries < 4 else 4  # The first guess is often close.
+        if self.passed and self.refused:
+            close_enough = self.refused / self.passed <= PRECISION
+            return None if close_enough else _tidy(math.sqrt(self.passed * self.refused))
+        if self.passed:
+            return None if self.passed >= self.highest else min(_tidy(self.passed * stride), self.highest)
+        if self.refused:
+            return None if self.refused <= self.lowest else max(_tidy(self.refused / stride), self.lowest)
+        return min(max(_tidy(self.first), self.lowest), self.highest)
+
+    def record(self, rate: float, passed: bool) -> None:
+        self._tries += 1
+        if passed:
+            self.passed = rate
+        else:
+            self.refused = rate
+
+
+def _tidy(rate: float) -> float:
+    return float(f"{rate:.3g}")

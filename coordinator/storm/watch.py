@@ -1,0 +1,54 @@
+"""Following a stretch of load second by second: showing progress, and stopping one that harms the server."""
+
+from coordinator.run import Run
+from coordinator.storm.merge import Merge
+
+_FEWEST_CALLS_JUDGED = 20
+
+
+class Watch:
+    def __init__(
+        self, run: Run, doing: str, secs: float, requests: int | None, abort_pct: float | None
+    ) -> None:
+        self.aborted_at: float | None = None
+        """The error rate that stopped it."""
+        self._run, self._doing, self._secs, self._requests, self._abort_pct = (
+            run,
+            doing,
+            secs,
+            requests,
+            abort_pct,
+        )
+        self._seen = self._count = self._errors = self._recent_count = self._recent_errors = 0
+
+    def __call__(self, merge: Merge) -> bool:
+        """Whether to stop."""
+        running = not all(share.finished for share in merge.shares.values())
+        for point in merge.timeline[self._seen :]:
+            self._count += point.count
+            self._errors += point.errors
+            if running:
+                self._judge(point.count, point.errors)
+        self._seen = len(merge.timeline)
+        if running and (self._requests or self._seen <= self._secs):
+            latest = merge.timeline[-1]
+            done = (
+                f"{self._count:,} of {self._requests:,} calls"
+                if self._requests
+                else f"{self._seen} of {self._secs:g} s"
+            )
+            p99 = "" if latest.p99_ms is None else f", p99 {latest.p99_ms:,.1f} ms"
+            self._run.listener.progress(
+                f"{self._doing}: {done}, {latest.count:,} calls/s{p99}, {self._errors:,} errors"
+            )
+        return self.aborted_at is not None
+
+    def _judge(self, count: int, errors: int) -> None:
+        """Looks at the latest second, or as many as make enough calls: a long good start must not hide a collapse."""
+        self._recent_count += count
+        self._recent_errors += errors
+        if self._recent_count >= _FEWEST_CALLS_JUDGED:
+            rate = 100 * self._recent_errors / self._recent_count
+            if self._abort_pct is not None and rate and rate >= self._abort_pct and self.aborted_at is None:
+                self.aborted_at = rate
+            self._recent_count = self._recent_errors = 0

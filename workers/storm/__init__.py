@@ -1,0 +1,1 @@
+"""One worker's share of a storm: the schedule, the loops and the recorder."""

@@ -1,0 +1,59 @@
+"""The closed loop: a fixed number of callers, each starting its next call when its last one ends."""
+
+import asyncio
+
+from farm.client import Failure, Kind
+from farm.client.transport import clock
+from workers.storm.dispatcher import Caller, Crew, Dispatcher
+from workers.storm.schedule import NANOS
+
+_BACKED_OFF = (Kind.CONNECT, Kind.CONNECTION_LOST, Kind.SERVER_EXITED, Kind.OUR_LIMIT)
+_FIRST_PAUSE_SECS = 0.002
+_LONGEST_PAUSE_SECS = 0.25
+
+
+class ClosedLoop(Dispatcher):
+    def __init__(self, crew: Crew, start: int, end: int, timeout_secs: float, callers: int) -> None:
+        super().__init__(crew, start, end, timeout_secs)
+        self.keep_going_until = end
+        self._working = callers
+        self._resting: dict[Caller, asyncio.TimerHandle] = {}
+        self._last_pause: dict[Caller, tuple[float, int]] = {}
+
+    def _begin(self) -> None:
+        if not self._working:
+            self._finish()
+        for _ in range(self._working):
+            self._go_on(self._hire())
+
+    def _reuse(self, caller: Caller, failure: Failure | None) -> None:
+        if failure is None:
+            self._go_on(caller)
+        else:
+            pause = min(self._pause_after(caller, failure), (self.end - clock()) / NANOS + 0.001)
+            self._resting[caller] = self._loop.call_later(max(0.0, pause), self._go_on, caller)
+
+    def _on_stop(self) -> None:
+        for caller, timer in list(self._resting.items()):
+            timer.cancel()
+            self._go_on(caller)
+
+    def _go_on(self, caller: Caller) -> None:
+        self._resting.pop(caller, None)
+        if clock() >= self.end or not caller.start(None):
+            self._working -= 1
+            if not self._working:
+                self._finish()
+
+    def _pause_after(self, caller: Caller, failure: Failure) -> float:
+        """As a real client would: heed Retry-After, and don't spin on a server that is down."""
+        if failure.retry_after is not None:
+            return min(failure.retry_after, self._timeout / NANOS)
+        if failure.kind not in _BACKED_OFF:
+            return 0.0
+        now = clock()
+        last, at = self._last_pause.get(caller, (0.0, 0))
+        again = (now - at) / NANOS < 1.5 * last + 0.002
+        pause = min(2 * last, _LONGEST_PAUSE_SECS) if again else _FIRST_PAUSE_SECS
+        self._last_pause[caller] = (pause, now)
+        return pause

@@ -1,0 +1,136 @@
+"""What a storm's worker tells the coordinator. Everything here adds up."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from farm.client import Kind
+from workers.storm.histogram import Histogram
+
+HANDSHAKE_ROW = -1
+
+
+class Drop(StrEnum):
+    """Why a call that was due has no outcome."""
+
+    CAP = "concurrency-cap"
+    BEHIND = "generator-behind"
+    OUR_LIMIT = "generator-limit"
+    CUT_SHORT = "cut-short"
+    """It was sent, and the run was stopped before it ended."""
+
+
+@dataclass(slots=True)
+class Tally:
+    """The outcomes of one row's calls."""
+
+    latency: Histogram = field(default_factory=Histogram)
+    """Successes and timeouts. A quick refusal would flatter it."""
+    from_send: Histogram = field(default_factory=Histogram)
+    """In an open loop, the same calls timed from their sending, not from when they were due."""
+    errors: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)
+    samples: dict[str, str] = field(default_factory=dict)
+    """The first message of each kind of error."""
+
+    def __bool__(self) -> bool:
+        return bool(self.latency.counts or self.errors or self.dropped)
+
+    @property
+    def count(self) -> int:
+        return self.latency.count + self.errors.total() - self.errors[Kind.TIMEOUT]
+
+    def add(self, other: "Tally") -> None:
+        self.latency.add(other.latency)
+        if other.from_send.counts:
+            self.from_send.add(other.from_send)
+        if other.errors or other.dropped:
+            self.errors.update(other.errors)
+            self.dropped.update(other.dropped)
+            self.samples = other.samples | self.samples
+
+    def take(self) -> "Tally":
+        """Moves its counts into a new tally. It keeps its samples, so that no more need be made."""
+        samples = {
+            kind: text for kind, text in self.samples.items() if self.errors[kind] or self.dropped[kind]
+        }
+        taken = Tally(self.latency.take(), self.from_send.take(), self.errors, self.dropped, samples)
+        self.errors, self.dropped = Counter(), Counter()
+        return taken
+
+
+@dataclass(frozen=True, slots=True)
+class ServerUsage:
+    """A launched server's whole process tree."""
+
+    cpu_pct: float
+    rss_bytes: int
+    processes: int
+
+    def __add__(self, other: "ServerUsage") -> "ServerUsage":
+        return ServerUsage(
+            self.cpu_pct + other.cpu_pct, self.rss_bytes + other.rss_bytes, self.processes + other.processes
+        )
+
+
+@dataclass(slots=True)
+class Second:
+    """The calls that ended in one second of the run, over all rows."""
+
+    count: int = 0
+    errors: int = 0
+    dropped: int = 0
+    latency: Histogram = field(default_factory=Histogram)
+    server: ServerUsage | None = None
+
+    def add(self, other: "Second") -> None:
+        self.count += other.count
+        self.errors += other.errors
+        self.dropped += other.dropped
+        self.latency.add(other.latency)
+        if other.server:
+            self.server = self.server + other.server if self.server else other.server
+
+
+@dataclass(slots=True)
+class Effort:
+    """How hard the worker itself had to work."""
+
+    wall_secs: float = 0.0
+    cpu_secs: float = 0.0
+    starved_secs: float = 0.0
+    """Ready to run, with no core free."""
+    stalled_secs: float = 0.0
+    """Its event loop's long lags, summed."""
+    send_lag: Histogram = field(default_factory=Histogram)
+    """How late it sent calls by its own fault, where that was a millisecond or more."""
+    held_by_cap: int = 0
+    resent: int = 0
+
+    @property
+    def busy(self) -> float:
+        return (self.cpu_secs + self.starved_secs) / self.wall_secs if self.wall_secs else 0.0
+
+    def add(self, other: "Effort") -> None:
+        self.wall_secs += other.wall_secs
+        self.cpu_secs += other.cpu_secs
+        self.starved_secs += other.starved_secs
+        self.stalled_secs += other.stalled_secs
+        self.send_lag.add(other.send_lag)
+        self.held_by_cap += other.held_by_cap
+        self.resent += other.resent
+
+
+@dataclass(slots=True)
+class Delta:
+    """All that happened since the last delta, however long the coordinator took to ask."""
+
+    number: int
+    rows: dict[int, Tally] = field(default_factory=dict)
+    seconds: dict[int, Second] = field(default_factory=dict)
+    effort: Effort = field(default_factory=Effort)
+    elapsed_secs: float = 0.0
+    """From the start until now or, in the final delta, until the last call ended."""
+    final: bool = False
+    server_gone: str | None = None
+    """Why, if the server had stopped serving by the end."""

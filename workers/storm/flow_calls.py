@@ -1,0 +1,162 @@
+"""Callers for everything that needs more than a plain call: steps, templates, checks, pauses and sessions."""
+
+import asyncio
+import random
+import uuid
+from collections.abc import Callable
+from itertools import count, cycle
+
+from farm.client import CallError, Client, Failure, Kind
+from farm.client.transport import clock
+from farm.jsontext import Json, JsonObject
+from workers.storm.checks import judge
+from workers.storm.delta import Drop, Tally
+from workers.storm.dispatcher import Dispatcher
+from workers.storm.plan import Flow, Plan, Step
+from workers.storm.recorder import Recorder
+from workers.storm.schedule import Shard
+from workers.storm.sessions import Sessions
+from workers.storm.templates import MISSING, fill, pick
+
+
+class Variables:
+    """What `${…}` draws on. It lasts for the whole run, so that no value is used again after the warm-up."""
+
+    def __init__(self, plan: Plan, shard: Shard) -> None:
+        self.random = random.Random(f"{plan.seed}/{shard.index}")
+        self._feeds = plan.traffic.feeds
+        self._numbers = count(shard.index, shard.of)
+        self._places = {name: count(shard.index, shard.of) for name in self._feeds}
+
+    def for_turn(self, flow: Flow) -> JsonObject:
+        values: JsonObject = {"n": next(self._numbers)}
+        for name in flow.feeds:
+            records = self._feeds[name]
+            values |= records[next(self._places[name]) % len(records)]
+        return values
+
+
+class FlowCrew:
+    def __init__(
+        self,
+        plan: Plan,
+        sessions: Sessions,
+        variables: Variables,
+        recorder: Recorder,
+        first_turn: int,
+        budget: int | None,
+    ) -> None:
+        self.sessions, self.variables, self.recorder = sessions, variables, recorder
+        self.timeout_secs = plan.access.timeout_secs
+        self._budget = budget
+        deck = [plan.traffic.flows[flow] for flow in plan.traffic.deck]
+        first_turn %= len(deck)
+        self.turns = cycle(deck[first_turn:] + deck[:first_turn])
+        self.variants = {id(step): cycle(step.variants) for flow in plan.traffic.flows for step in flow.steps}
+
+    def hire(self, dispatcher: Dispatcher) -> "FlowCaller":
+        return FlowCaller(self, dispatcher)
+
+    def spend(self) -> bool:
+        """Takes one call from `--requests`, if any is left."""
+        return self.forgo(1) == 1
+
+    def forgo(self, turns: int) -> int:
+        if self._budget is not None:
+            turns = min(turns, self._budget)
+            self._budget -= turns
+        return turns
+
+
+class FlowCaller:
+    def __init__(self, crew: FlowCrew, dispatcher: Dispatcher) -> None:
+        self._crew, self._dispatcher = crew, dispatcher
+        self._task: asyncio.Task[None] | None = None
+        self._in_flight: Tally | None = None
+        self._ended = 0
+
+    def start(self, due: int | None) -> bool:
+        if not self._crew.spend():
+            return False
+        flow = next(self._crew.turns)
+        self._in_flight = self._crew.recorder.tallies[flow.steps[0].row]
+        self._task = asyncio.create_task(self._take_turn(flow, due))
+        self._task.add_done_callback(self._dispatcher.watch)
+        return True
+
+    def expire(self, now: int) -> int | None:
+        return None  # Each of its calls has its own timer.
+
+    def cut_short(self) -> None:
+        if self._task is not None:
+            self._task.cancel()
+        if self._in_flight is not None:
+            self._in_flight.dropped[Drop.CUT_SHORT] += 1
+            self._in_flight = None
+
+    async def _take_turn(self, flow: Flow, due: int | None) -> None:
+        sessions, began = self._crew.sessions, clock()
+        try:
+            client = sessions.at_hand() or await sessions.connect()
+        except CallError as error:
+            failure: Failure | None = error.failure
+            self._record(error.failure, due or began, began)
+        else:
+            # The handshake is timed apart, so the call's due time moves on by as much.
+            failure = await self._take_steps(flow, client, due and due + clock() - began)
+            await sessions.release(client)
+        self._dispatcher.free(self, self._ended, failure)
+
+    async def _take_steps(self, flow: Flow, client: Client, due: int | None) -> Failure | None:
+        """A step that fails ends the turn. Only one that got no reply at all is returned."""
+        values = self._crew.variables.for_turn(flow)
+
+        def look_up(name: str) -> Json:
+            return values.setdefault(name, str(uuid.uuid4())) if name == "uuid" else values[name]
+
+        for place, step in enumerate(flow.steps):
+            if place and (clock() >= self._dispatcher.end or not self._crew.spend()):
+                break
+            try:
+                succeeded = await self._call(step, client, None if place else due, values, look_up)
+            except CallError as error:
+                return error.failure
+            if step.think_secs[1]:
+                await self._dispatcher.pause(self._crew.variables.random.uniform(*step.think_secs))
+            if not succeeded:
+                break
+        return None
+
+    async def _call(
+        self, step: Step, client: Client, due: int | None, values: JsonObject, look_up: Callable[[str], Json]
+    ) -> bool:
+        self._in_flight = self._crew.recorder.tallies[step.row]
+        params = next(self._crew.variants[id(step)])
+        if step.templated:
+            params = fill(params, look_up)
+        sent = clock()
+        try:
+            reply = await client.session.complete(
+                step.method, params, step.headers_for(params), self._crew.timeout_secs
+            )
+        except CallError as error:
+            self._record(error.failure, due or sent, sent)
+            raise
+        ended = clock()
+        failure = judge(reply, step.expect, look_up)
+        for name, path in step.save.items():
+            values[name] = pick(reply, path)
+            if values[name] is MISSING and failure is None:
+                failure = Failure(
+                    Kind.CHECK_FAILED, f"the reply has no {path} to save as {name}: {reply.text}"
+                )
+        self._record(failure, due or sent, sent, ended)
+        return failure is None
+
+    def _record(self, failure: Failure | None, due: int, sent: int, ended: int | None = None) -> None:
+        tally, self._in_flight, self._ended = self._in_flight, None, ended or clock()
+        assert tally is not None
+        if failure is None:
+            self._crew.recorder.succeeded(tally, due, sent, self._ended)
+        else:
+            self._crew.recorder.failed(tally, failure, due, sent, self._ended)

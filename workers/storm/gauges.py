@@ -1,0 +1,70 @@
+"""Measuring the worker itself, and the server that it launched."""
+
+import asyncio
+import contextlib
+import time
+from pathlib import Path
+
+from workers.storm.delta import Effort, ServerUsage
+
+_TICK_SECS = 0.05
+_SCHEDULER_STATS = Path("/proc/thread-self/schedstat")
+
+
+class EffortGauge:
+    """Reads the event loop's thread alone, since Ray's threads in the same process are not load."""
+
+    def __init__(self) -> None:
+        self.effort = Effort()
+        self._loop = asyncio.get_running_loop()
+        self._last = _readings()
+        self._expected = time.monotonic()
+        self._tick()
+
+    def take(self) -> Effort:
+        before, self._last = self._last, _readings()
+        taken, self.effort = self.effort, Effort()
+        wall, cpu, starved = (now - then for now, then in zip(self._last, before, strict=True))
+        taken.add(Effort(wall, cpu, starved))
+        return taken
+
+    def close(self) -> None:
+        self._timer.cancel()
+
+    def _tick(self) -> None:
+        now = time.monotonic()
+        if now - self._expected > _TICK_SECS:
+            self.effort.stalled_secs += now - self._expected
+        self._expected = now + _TICK_SECS
+        self._timer = self._loop.call_later(_TICK_SECS, self._tick)
+
+
+def _readings() -> tuple[float, float, float]:
+    starved = 0.0
+    with contextlib.suppress(OSError):  # Only Linux tells.
+        starved = int(_SCHEDULER_STATS.read_bytes().split()[1]) / 1e9
+    return time.monotonic(), time.thread_time(), starved
+
+
+class ServerGauge:
+    """Its methods block while they walk the process table, so they belong in a thread."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._last = (time.monotonic(), 0.0)
+        self.read()
+
+    def read(self) -> ServerUsage | None:
+        import psutil
+
+        cpu_secs, rss_bytes, processes = 0.0, 0, 0
+        with contextlib.suppress(psutil.Error):
+            root = psutil.Process(self._pid)
+            for process in (root, *root.children(recursive=True)):
+                with contextlib.suppress(psutil.Error):
+                    cpu_secs += sum(process.cpu_times()[:4])  # Its ended children's too.
+                    rss_bytes += process.memory_info().rss
+                    processes += 1
+        (then, cpu_then), self._last = self._last, (time.monotonic(), cpu_secs)
+        cpu_pct = 100 * max(0.0, cpu_secs - cpu_then) / (self._last[0] - then)
+        return ServerUsage(cpu_pct, rss_bytes, processes) if processes else None

@@ -1,0 +1,117 @@
+"""Callers for single calls that are encoded ahead. `answered` is the hot path of every storm."""
+
+from collections.abc import Iterator
+from itertools import cycle, islice
+
+from farm.client import Failure
+from farm.client.session import Session
+from farm.client.transport import Call, clock
+from farm.protocol.messages import Message
+from farm.protocol.requests import Request
+from workers.storm.delta import Drop, Tally
+from workers.storm.dispatcher import Dispatcher
+from workers.storm.histogram import EXACT_BELOW
+from workers.storm.plan import Traffic
+from workers.storm.recorder import Recorder
+
+
+class PlainCrew:
+    def __init__(
+        self, traffic: Traffic, session: Session, recorder: Recorder, first_turn: int, budget: int | None
+    ) -> None:
+        self.transport, self.recorder = session.transport, recorder
+        variants = [
+            cycle(
+                [
+                    (session.prepare(s.method, p, s.headers_for(p)), recorder.tallies[s.row])
+                    for p in s.variants
+                ]
+            )
+            for s in (flow.steps[0] for flow in traffic.flows)
+        ]
+        deck = [variants[flow] for flow in traffic.deck]
+        first_turn %= len(deck)
+        # Built of itertools alone, so that choosing the next call, weights and budget included, runs in C.
+        turns: Iterator[tuple[Request, Tally]] = map(next, cycle(deck[first_turn:] + deck[:first_turn]))
+        self.turns = turns if budget is None else islice(turns, budget)
+
+    def hire(self, dispatcher: Dispatcher) -> "PlainCaller":
+        return PlainCaller(self, dispatcher)
+
+    def forgo(self, turns: int) -> int:
+        return turns  # One call a turn, so the schedule itself holds just the calls asked for.
+
+
+class PlainCaller(Call):
+    """It is its own Call, used again and again, so that a call allocates next to nothing."""
+
+    __slots__ = (
+        "_dispatcher",
+        "_due",
+        "_quick_micros",
+        "_recorder",
+        "_send",
+        "_tally",
+        "_transport",
+        "_turns",
+    )
+
+    def __init__(self, crew: PlainCrew, dispatcher: Dispatcher) -> None:
+        self._dispatcher, self._recorder, self._turns = dispatcher, crew.recorder, crew.turns
+        self._transport, self._send = crew.transport, crew.transport.send
+        self._quick_micros = min(EXACT_BELOW, crew.recorder.timeout_micros)
+        self._tally: Tally | None = None
+        self._due: int | None = None
+
+    def start(self, due: int | None) -> bool:
+        turn = next(self._turns, None)
+        if turn is None:
+            return False
+        self.request, self._tally = turn
+        self._due = due
+        self.sent = clock()
+        self._send(self)
+        return True
+
+    def answered(self, message: Message, raw: bytes, now: int) -> None:
+        tally, result = self._tally, message.result
+        assert tally is not None
+        if (
+            result is None
+            or result.isError
+            or result.resultType == "input_required"
+            or message.error is not None
+        ):
+            self._recorder.answered(tally, message, raw, self._due or self.sent, self.sent, now)
+        elif self._due is None and (micros := (now - self.sent) // 1000) < self._quick_micros:
+            tally.latency.counts[micros] += 1  # What the recorder would do, without its three calls.
+        else:
+            self._recorder.succeeded(tally, self._due or self.sent, self.sent, now)
+        if now < self._dispatcher.keep_going_until and (turn := next(self._turns, None)):
+            self.request, self._tally = turn
+            self.sent = now  # One reading of the clock ends a call and starts the next.
+            self._send(self)
+        else:
+            self._tally = None
+            self._dispatcher.free(self, now)
+
+    def failed(self, failure: Failure) -> None:
+        tally, self._tally, now = self._tally, None, clock()
+        assert tally is not None
+        self._recorder.failed(tally, failure, self._due or self.sent, self.sent, now)
+        self._dispatcher.free(self, now, failure)
+
+    def expire(self, now: int) -> int | None:
+        if self._tally is None:
+            return None
+        deadline = self.sent + self._recorder.timeout_micros * 1000
+        if now < deadline:
+            return deadline
+        self.failed(self._transport.abandon(self, self._recorder.timeout_micros / 1e6))
+        return None
+
+    def cut_short(self) -> None:
+        if self._tally is not None:
+            self._transport.abandon(self, 0)
+            self._tally.dropped[Drop.CUT_SHORT] += 1
+            self._tally = None

@@ -1,0 +1,92 @@
+"""What the coordinator tells a storm's workers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from farm.jsontext import Json, JsonObject
+from farm.protocol.headers import Headers, Mirrors, param_headers
+from workers.storm.schedule import Schedule
+from workers.worker import Access
+
+SessionMode: TypeAlias = Literal["shared", "connection", "call"]
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    """Checks on a reply. `equals` maps paths in the reply to values."""
+
+    contains: str | None = None
+    matches: str | None = None
+    equals: Mapping[str, Json] = field(default_factory=dict)
+    error: bool = False
+    """The call should be refused, with `isError` or a JSON-RPC error."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    row: int
+    """The row of the report that counts it."""
+    method: str
+    variants: tuple[JsonObject, ...]
+    """The params to send, in turn."""
+    mirrors: Mirrors = ()
+    templated: bool = False
+    """Its params and checks may hold `${…}`."""
+    save: Mapping[str, str] = field(default_factory=dict)
+    """Variables for later steps, each from a path in the reply."""
+    expect: Expectation | None = None
+    think_secs: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.templated or self.save or self.expect or self.think_secs[1])
+
+    def headers_for(self, params: JsonObject) -> Headers:
+        return param_headers(self.mirrors, params.get("arguments"))
+
+
+@dataclass(frozen=True, slots=True)
+class Flow:
+    steps: tuple[Step, ...]
+    feeds: tuple[str, ...] = ()
+    """Each time it runs, it takes the next record of each of these."""
+
+
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    rows: tuple[str, ...]
+    flows: tuple[Flow, ...]
+    deck: tuple[int, ...]
+    """The order in which flows take turns. Each stands in it as often as its weight says."""
+    feeds: Mapping[str, tuple[JsonObject, ...]] = field(default_factory=dict)
+
+    @property
+    def calls_per_turn(self) -> float:
+        return sum(len(self.flows[flow].steps) for flow in self.deck) / len(self.deck)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    access: Access
+    traffic: Traffic
+    sessions: SessionMode = "shared"
+    seed: int = 0
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every call can be encoded ahead and judged without reading its content."""
+        single_calls = all(len(flow.steps) == 1 and flow.steps[0].is_plain for flow in self.traffic.flows)
+        return single_calls and self.sessions == "shared" and not self.access.answers
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """One stretch of load, over all workers. It ends after `requests` calls if that is given, else `secs`."""
+
+    secs: float
+    concurrency: int | None
+    """In an open loop it is a cap, and None leaves it to the worker."""
+    requests: int | None = None
+    schedule: Schedule | None = None
+    """Makes it an open loop."""

@@ -1,0 +1,86 @@
+"""Counts outcomes as they come, and gathers them into a delta each second."""
+
+import asyncio
+from collections.abc import Awaitable
+
+from farm.client import Failure, Kind, Reply
+from farm.protocol.messages import Message, failure_kind
+from farm.redaction import Redactor
+from workers.storm.delta import HANDSHAKE_ROW, Delta, Drop, Effort, Second, ServerUsage, Tally
+
+
+class Recorder:
+    def __init__(self, rows: int, redact: Redactor, timeout_secs: float, open_loop: bool) -> None:
+        self.tallies = [Tally() for _ in range(rows + 1)]
+        """The last is `HANDSHAKE_ROW`. Callers hold on to these, so each is emptied and never replaced."""
+        self.timeout_micros = int(timeout_secs * 1e6)
+        self._late = Failure(Kind.TIMEOUT, f"no reply within {timeout_secs * 1000:g} ms")
+        self._redact, self._open_loop = redact, open_loop
+        self._pending = Delta(number=1)
+        self._sealed = asyncio.Event()
+
+    def succeeded(self, tally: Tally, due: int, sent: int, now: int) -> None:
+        if (now - sent) // 1000 > self.timeout_micros:  # It came before the deadline was next looked at.
+            self.failed(tally, self._late, due, sent, now)
+        else:
+            self._time(tally, due, sent, now)
+
+    def answered(self, tally: Tally, message: Message, raw: bytes, due: int, sent: int, now: int) -> None:
+        kind = failure_kind(message)
+        if kind is None:
+            self.succeeded(tally, due, sent, now)
+        elif kind in tally.samples:
+            tally.errors[kind] += 1
+        else:
+            self.failed(tally, Failure(kind, Reply.read(message, raw).describe()), due, sent, now)
+
+    def failed(self, tally: Tally, failure: Failure, due: int, sent: int, now: int) -> None:
+        kind = str(failure.kind)
+        if kind not in tally.samples:
+            tally.samples[kind] = self._redact.excerpt(failure.message)
+        if kind == Kind.OUR_LIMIT:
+            tally.dropped[Drop.OUR_LIMIT] += 1
+            return
+        tally.errors[kind] += 1
+        if kind == Kind.TIMEOUT:
+            self._time(tally, due, sent, now)
+
+    def _time(self, tally: Tally, due: int, sent: int, now: int) -> None:
+        tally.latency.record((now - due) // 1000)
+        if self._open_loop:
+            tally.from_send.record((now - sent) // 1000)
+
+    async def seal(
+        self, second: int, elapsed_secs: float, effort: Effort, usage: Awaitable[ServerUsage | None] | None
+    ) -> Tally:
+        """Moves what has been counted into the pending delta, and returns its sum over the rows."""
+        taken = {row: tally.take() for row, tally in enumerate(self.tallies[:HANDSHAKE_ROW]) if tally}
+        total = Tally()
+        for tally in taken.values():
+            total.add(tally)
+            await asyncio.sleep(0)  # A row at a time, or this would show in the latency that it sums.
+        if handshakes := self.tallies[HANDSHAKE_ROW]:
+            taken[HANDSHAKE_ROW] = handshakes.take()
+        server = await usage if usage else None
+        pending = self._pending
+        for row, tally in taken.items():
+            if pending.rows.setdefault(row, tally) is not tally:
+                pending.rows[row].add(tally)
+        figures = Second(total.count, total.errors.total(), total.dropped.total(), total.latency, server)
+        if pending.seconds.setdefault(second, figures) is not figures:
+            pending.seconds[second].add(figures)
+        pending.effort.add(effort)
+        pending.elapsed_secs = elapsed_secs
+        self._sealed.set()
+        return total
+
+    def finish(self, elapsed_secs: float, server_gone: str | None) -> None:
+        self._pending.final, self._pending.elapsed_secs = True, elapsed_secs
+        self._pending.server_gone = server_gone
+        self._sealed.set()
+
+    async def collect(self) -> Delta:
+        await self._sealed.wait()
+        self._sealed.clear()
+        delta, self._pending = self._pending, Delta(self._pending.number + 1)
+        return delta

@@ -1,0 +1,155 @@
+"""One stretch of load on one worker: a warm-up, the measured run, or a step of a capacity search."""
+
+import asyncio
+import math
+import resource
+from collections import Counter
+
+from farm.client.transport import clock
+from farm.redaction import Redactor
+from workers.storm.closed_loop import ClosedLoop
+from workers.storm.delta import HANDSHAKE_ROW, Drop, Tally
+from workers.storm.dispatcher import NEVER, Crew, Dispatcher
+from workers.storm.flow_calls import FlowCrew, Variables
+from workers.storm.gauges import EffortGauge, ServerGauge
+from workers.storm.open_loop import OpenLoop
+from workers.storm.plain_calls import PlainCrew
+from workers.storm.plan import Load, Plan
+from workers.storm.recorder import Recorder
+from workers.storm.schedule import NANOS, Shard
+from workers.storm.sessions import UNREACHABLE, Sessions
+
+MAX_IN_FLIGHT = 10_000
+"""For each worker of an open loop, unless `--concurrency` says otherwise."""
+_OVERTIME_SECS = 0.25  # For calls that were due just before the end.
+_GIVE_UP_SECS = 15
+_WARM_SECS = 0.005
+
+
+class Stretch:
+    def __init__(
+        self, plan: Plan, load: Load, shard: Shard, sessions: Sessions, variables: Variables, redact: Redactor
+    ) -> None:
+        self.recorder = Recorder(
+            len(plan.traffic.rows), redact, plan.access.timeout_secs, load.schedule is not None
+        )
+        self.recorder.tallies[HANDSHAKE_ROW] = sessions.handshakes
+        self._plan, self._load, self._shard, self._sessions = plan, load, shard, sessions
+        self._dispatcher: Dispatcher | None = None
+        self._server_gauge: ServerGauge | None = None
+        self._stopped = False
+        self._resent, self._spun_secs = sessions.resent, 0.0
+        self._unreachable_secs = 0
+        self._trouble_at: float | None = None
+        # Each worker starts where the one before would end, so that turns come out even over all of them.
+        total = load.requests or (load.schedule.calls if load.schedule else shard.of)
+        self._next_dropped = first_turn = shard.before(total)
+        budget = None if load.requests is None else shard.share(load.requests)
+        self._crew: Crew = (
+            PlainCrew(plan.traffic, sessions.shared.session, self.recorder, first_turn, budget)
+            if plan.is_plain
+            else FlowCrew(plan, sessions, variables, self.recorder, first_turn, budget)
+        )
+        self._first_rows = [plan.traffic.flows[flow].steps[0].row for flow in plan.traffic.deck]
+        self._callers = min(
+            shard.share(load.concurrency or MAX_IN_FLIGHT * shard.of), NEVER if budget is None else budget
+        )
+
+    async def prepare(self) -> None:
+        connections = self._callers
+        if schedule := self._load.schedule:
+            peak = max(max(stage.rate, stage.final_rate) for stage in schedule.stages)
+            connections = min(connections, 64, math.ceil(peak / self._shard.of * _WARM_SECS))
+        await self._sessions.warm(connections)
+        if pid := self._sessions.server_pid:
+            self._server_gauge = await asyncio.to_thread(ServerGauge, pid)
+
+    def stop(self, grace_secs: float) -> None:
+        self._stopped = True
+        if self._dispatcher:
+            self._dispatcher.stop(grace_secs)
+
+    async def run(self, start: int) -> None:
+        await asyncio.sleep((start - clock()) / NANOS - 0.002)
+        while clock() < start:
+            await asyncio.sleep(0)
+        if self._load.schedule is None:
+            start = clock()  # A closed loop that starts late has lost no calls, so it must not lose the time.
+        gauge = EffortGauge()
+        self._dispatcher = dispatcher = self._new_dispatcher(start, gauge)
+        loading = asyncio.create_task(dispatcher.run())
+        if self._stopped:
+            dispatcher.end = 0
+        try:
+            second = 0
+            while not loading.done():
+                await asyncio.wait([loading], timeout=second + 1 - (clock() - start) / NANOS)
+                await self._seal(second, dispatcher, gauge, loading.done())
+                second = max(second + 1, int((clock() - start) / NANOS))
+                if loading.done() and any(self.recorder.tallies):  # It ended while we were sealing.
+                    await self._seal(second, dispatcher, gauge, True)
+            loading.result()
+        finally:
+            loading.cancel()
+            gauge.close()
+        elapsed = (dispatcher.last_ended - start) / NANOS
+        if self._stopped or dispatcher.stopped:
+            elapsed = (clock() - start) / NANOS
+        elif self._load.requests is None or self._load.schedule:
+            elapsed = max(elapsed, self._load.secs)
+        in_doubt = self._trouble_at is not None and self._trouble_at > elapsed - 2
+        self.recorder.finish(elapsed, await self._sessions.why_unreachable() if in_doubt else None)
+
+    def _new_dispatcher(self, start: int, gauge: EffortGauge) -> Dispatcher:
+        load, timeout_secs = self._load, self._plan.access.timeout_secs
+        secs = load.secs + (_OVERTIME_SECS if load.schedule else 0)
+        end = start + int(secs * NANOS) if load.requests is None else NEVER
+        if load.schedule is None:
+            return ClosedLoop(self._crew, start, end, timeout_secs, self._callers)
+        return OpenLoop(
+            self._crew, start, end, timeout_secs, load.schedule, self._shard, self._callers, gauge, self._drop
+        )
+
+    async def _seal(self, second: int, dispatcher: Dispatcher, gauge: EffortGauge, last: bool) -> None:
+        effort, elapsed = gauge.take(), (clock() - dispatcher.start) / NANOS
+        resent = self._sessions.resent
+        effort.resent, self._resent = max(0, resent - self._resent), resent
+        if isinstance(dispatcher, OpenLoop):
+            effort.cpu_secs -= dispatcher.alarm.spun_secs - self._spun_secs
+            self._spun_secs = dispatcher.alarm.spun_secs
+        # A sliver of a second is too short for the kernel's CPU accounting.
+        readable = self._server_gauge if not last or effort.wall_secs > 0.2 else None
+        usage = asyncio.to_thread(readable.read) if readable else None
+        self._watch_server(await self.recorder.seal(second, elapsed, effort, usage), dispatcher, elapsed)
+
+    def _watch_server(self, outcomes: Tally, dispatcher: Dispatcher, elapsed: float) -> None:
+        unreachable = sum(outcomes.errors[kind] for kind in UNREACHABLE)
+        if unreachable:
+            self._trouble_at = elapsed
+        if outcomes:
+            self._unreachable_secs = self._unreachable_secs + 1 if 0 < unreachable == outcomes.count else 0
+        # A timed run ends by itself. One that counts its calls would back off for hours.
+        if self._unreachable_secs >= _GIVE_UP_SECS and dispatcher.end == NEVER and not self._load.schedule:
+            dispatcher.stop(grace_secs=1)
+
+    def _drop(self, turns: int, why: Drop) -> None:
+        """Charges turns that were never taken to the rows whose they would have been."""
+        rows = self._first_rows
+        rounds, rest = divmod(self._crew.forgo(turns), len(rows))
+        dropped = Counter(rows[(self._next_dropped + step) % len(rows)] for step in range(rest))
+        for row in rows if rounds else ():
+            dropped[row] += rounds
+        self._next_dropped += rest
+        for row, count in dropped.items():
+            self.recorder.tallies[row].dropped[why] += count
+
+
+def allow_many_connections() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (1 << 17, 10_240):  # The second is all that macOS gives.
+        try:
+            limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+            return resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, limit), hard))
+        except (ValueError, OSError):
+            continue
+    return None

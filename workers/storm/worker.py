@@ -1,0 +1,67 @@
+"""A storm's worker, as the coordinator drives it: connect once; then prepare, start and collect."""
+
+import asyncio
+import gc
+
+from farm.client import Bearer
+from farm.client.transport import clock
+from workers.storm.delta import Delta
+from workers.storm.flow_calls import Variables
+from workers.storm.plan import Load, Plan
+from workers.storm.schedule import Shard
+from workers.storm.sessions import Sessions
+from workers.storm.stretch import Stretch, allow_many_connections
+from workers.worker import Worker
+
+_GRACE_SECS = 1.0
+
+
+class StormWorker(Worker):
+    def __init__(self, bearer: Bearer) -> None:
+        super().__init__(bearer)
+        self._sessions: Sessions | None = None
+        self._running: asyncio.Task[None] | None = None
+
+    async def connect(self, plan: Plan, shard: Shard) -> None:
+        self._plan, self._variables = plan, Variables(plan, shard)
+        self._sessions = Sessions(plan, self.bearer)
+        await self._sessions.open()
+        allow_many_connections()  # After the launch, so that a server keeps the user's own limit.
+
+    async def prepare(self, load: Load, shard: Shard) -> None:
+        assert self._sessions is not None
+        self._stretch = Stretch(self._plan, load, shard, self._sessions, self._variables, self.bearer.redact)
+        await self._stretch.prepare()
+        gc.freeze()  # A full collection over all that is imported would stall the loop for tens of milliseconds.
+
+    async def clock(self) -> int:
+        return clock()
+
+    async def start(self, at: int) -> None:
+        """`at` is by this worker's own clock."""
+        self._running = asyncio.create_task(self._stretch.run(at))
+
+    async def collect(self) -> Delta:
+        """Waits until there is something to tell."""
+        assert self._running is not None
+        collecting = asyncio.create_task(self._stretch.recorder.collect())
+        try:
+            await asyncio.wait([collecting, self._running], return_when=asyncio.FIRST_COMPLETED)
+            if not collecting.done():
+                self._running.result()
+            return await collecting
+        finally:
+            collecting.cancel()
+
+    async def stop(self) -> None:
+        """Ends the stretch early. Its final delta still follows."""
+        self._stretch.stop(_GRACE_SECS)
+
+    async def close(self) -> None:
+        if self._running is not None:
+            self._stretch.stop(0)
+            self._running.cancel()
+            await asyncio.gather(self._running, return_exceptions=True)
+        if self._sessions is not None:
+            await self._sessions.close()
+        gc.unfreeze()
