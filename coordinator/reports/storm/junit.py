@@ -1,0 +1,46 @@
+"""A storm or a capacity search as JUnit XML. It is green only where the exit code is 0."""
+
+from coordinator.reports.common import Exit
+from coordinator.reports.junit import Case, render
+from coordinator.reports.storm.report import CapacityReport, Gate, StormReport
+
+__all__ = ["capacity_junit", "storm_junit"]
+
+
+def storm_junit(report: StormReport) -> bytes:
+    cases = [_run_case(report), *(_gate_case(gate, "storm") for gate in report.gates)]
+    return render("gauntlet-farm storm", cases + _skipped_cases(report))
+
+
+def capacity_junit(report: CapacityReport) -> bytes:
+    """A search fails gates on purpose, so the cases are those at the capacity, or else at the lowest rate."""
+    passed = [step for step in report.steps if step.outcome == "passed" and step.rate == report.capacity_rps]
+    step = passed[-1] if passed else min(report.steps, key=lambda step: step.rate, default=None)
+    cases = [_run_case(report), *(_gate_case(gate, "capacity") for gate in (step.gates if step else ()))]
+    return render("gauntlet-farm capacity", cases + _skipped_cases(report))
+
+
+def _run_case(report: StormReport | CapacityReport) -> Case:
+    return Case(
+        "run",
+        report.kind,
+        failure=report.verdict if report.exit_code == Exit.FAILED else None,
+        error=None if report.exit_code in (Exit.PASSED, Exit.FAILED) else report.verdict,
+        detail="\n".join(f"{warning.code}: {warning.message}" for warning in report.warnings),
+    )
+
+
+def _gate_case(gate: Gate, kind: str) -> Case:
+    """The name holds no figure, so that a CI system can follow a case from run to run."""
+    problem = None if gate.passed else gate.describe()
+    return Case(
+        gate.name if gate.tool is None else f"{gate.tool}: {gate.name}",
+        f"{kind}.gates",
+        failure=None if gate.inconclusive else problem,
+        error=problem if gate.inconclusive else None,
+        detail=gate.describe(),
+    )
+
+
+def _skipped_cases(report: StormReport | CapacityReport) -> list[Case]:
+    return [Case(each.tool, f"{report.kind}.tools", skipped=each.reason) for each in report.skipped_tools]

@@ -1,0 +1,73 @@
+"""The facts and tables of a storm or a capacity search as plain text, for a page or a summary."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from coordinator.reports.storm.report import CapacityReport, Gate, Row, StormReport
+from coordinator.reports.text import milliseconds, per_second, percent, plural
+
+_FIGURES = ("Calls", "Errors", "p50 ms", "p95 ms", "p99 ms", "p99.9 ms", "Max ms", "Calls/s")
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def facts(report: StormReport | CapacityReport) -> list[tuple[str, str]]:
+    server, run = report.server, report.run
+    engine = f" ({run.http_engine} engine)" if run.http_engine else ""
+    if isinstance(report, StormReport):
+        load = describe_load(report)
+        warmup = f", after {report.run.warmup_s:g} s of warm-up" if report.run.warmup_s else ""
+    else:
+        load, warmup = f"{plural(len(report.steps), 'step')} of {report.run.step_s:g} s", ""
+    return [
+        ("Server", f"{server.name} {server.version}"),
+        ("Protocol", f"{server.protocol} over {server.transport}{engine}"),
+        ("Load", load),
+        ("Duration", f"{run.duration_s:,.1f} s{warmup}"),
+        ("Actors", f"{run.actors} on {plural(run.nodes, 'node')}"),
+    ]
+
+
+def describe_load(report: StormReport) -> str:
+    run = report.run
+    if run.rate is None:
+        return f"{plural(run.concurrency or 0, 'call')} in flight"
+    staged = f" on average over {len(run.stages)} stages" if len(run.stages) > 1 else ""
+    return f"{run.rate:,g} calls/s{staged}, {run.arrivals} arrivals"
+
+
+def tools(rows: Sequence[Row]) -> Table:
+    return Table(("Tool", *_FIGURES), [(row.tool, *_figures(row)) for row in rows])
+
+
+def gates(all_gates: Sequence[Gate]) -> Table:
+    """Those that did not pass come first."""
+    ordered = sorted(all_gates, key=lambda gate: (gate.passed, gate.inconclusive))
+    return Table(("Outcome", "Gate"), [(_outcome(gate), gate.describe()) for gate in ordered])
+
+
+def errors(report: StormReport) -> Table:
+    rows = [(each.kind, f"{each.count:,}", f"{each.tool}: {each.sample}") for each in report.errors]
+    dropped = [("dropped", f"{count:,}", reason) for reason, count in report.total.dropped_by_reason.items()]
+    return Table(("Kind", "Calls", "Example"), rows + dropped)
+
+
+def steps(report: CapacityReport) -> Table:
+    rows = [
+        (f"{step.rate:,g}", step.outcome, *_figures(step.total), step.reason or "")
+        for step in sorted(report.steps, key=lambda step: step.rate)
+    ]
+    return Table(("Rate", "Outcome", *_FIGURES, "Reason"), rows)
+
+
+def _outcome(gate: Gate) -> str:
+    return "passed" if gate.passed else "inconclusive" if gate.inconclusive else "failed"
+
+
+def _figures(row: Row) -> tuple[str, ...]:
+    latencies = map(milliseconds, (row.p50_ms, row.p95_ms, row.p99_ms, row.p999_ms, row.max_ms))
+    return f"{row.count:,}", percent(row.error_rate_pct), *latencies, per_second(row.throughput_rps)
