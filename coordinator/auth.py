@@ -18,6 +18,7 @@ from farm.client.target import check_url, origin, public_url
 from farm.client.tls import Tls, ssl_context
 from farm.errors import FarmError, Kind
 from farm.jsontext import JsonObject
+from farm.redaction import Redactor, secrets_in_command
 
 if TYPE_CHECKING:
     import httpx
@@ -52,10 +53,10 @@ class TokenCommand:
     command: Sequence[str] = field(repr=False)
 
     def secrets(self) -> Sequence[str]:
-        return ()
+        return tuple(secrets_in_command(self.command))
 
     async def fetch(self) -> Token:
-        program = shlex.quote(self.command[0])
+        program = shlex.quote(Redactor(self.secrets())(self.command[0]))
         try:
             done = await asyncio.to_thread(
                 subprocess.run,
@@ -139,7 +140,7 @@ class ClientCredentials:
                 if origin(found) != origin(issuer):
                     raise FarmError(
                         f"The issuer's token endpoint is on another origin. "
-                        f"If you trust it, give --oauth-token-url {public_url(found)}"
+                        f"If you trust it, give --oauth-token-url {shlex.quote(public_url(found)[:200])}"
                     )
                 return found
         raise FarmError(f"{public_url(issuer)} publishes no token endpoint. Give --oauth-token-url.")
@@ -155,7 +156,8 @@ class ClientCredentials:
             form |= {"client_id": self.client_id, "client_secret": self.client_secret}
             status, answer = await read_json(http, http.build_request("POST", url, data=form))
         if status != 200 or not isinstance(value := answer.get("access_token"), str):
-            why = " ".join(str(answer.get(key, "")) for key in ("error", "error_description")).strip()
+            why = " ".join(str(answer.get(key, "")) for key in ("error", "error_description"))
+            why = Redactor(self.secrets()).excerpt(why)
             raise FarmError(f"{public_url(url)} gave no token: HTTP {status} {why}".strip())
         stated = str(answer.get("expires_in"))
         return Token(value, float(stated) if re.fullmatch(r"\d+(\.\d+)?", stated) else _jwt_lifetime(value))
@@ -190,7 +192,9 @@ async def keep_fresh(source: TokenSource, token: Token, bearer: Bearer, warn: Ca
         futile = bearer.rejected and time.monotonic() - fetched < pause + 0.5
         try:
             previous, token = token, await source.fetch()
-            futile = futile or token.value == previous.value
+            # So is one that looks expired, as when clocks differ, and the rejected one over again.
+            fleeting = token.lifetime_secs is not None and not token.lifetime_secs >= 1
+            futile = futile or fleeting or (bearer.rejected and token.value == previous.value)
             bearer.replace(token.value)
         except FarmError as error:
             warn(str(error))
@@ -199,6 +203,6 @@ async def keep_fresh(source: TokenSource, token: Token, bearer: Bearer, warn: Ca
 
 
 def _jwt_lifetime(token: str) -> float | None:
-    with contextlib.suppress(ValueError, LookupError, TypeError):
+    with contextlib.suppress(ValueError, LookupError, TypeError, OverflowError):
         return float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"]) - time.time()
     return None

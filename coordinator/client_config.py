@@ -66,6 +66,10 @@ def _read_servers(path: Path) -> JsonObject:
         raise FarmError(f"The config file {path} is not JSON: {error}.") from None
     servers = {**as_object(as_object(top.get("mcp")).get("servers")), **as_object(top.get("servers"))}
     servers |= as_object(top.get("mcpServers"))
+    # Claude Code keeps a project's own servers in the user's file, under the project's folder.
+    projects = as_object(top.get("projects"))
+    for folder in reversed((Path.cwd(), *Path.cwd().parents)):
+        servers |= as_object(as_object(projects.get(str(folder))).get("mcpServers"))
     if not servers:
         raise FarmError(f"{path} lists no servers under `mcpServers` or `servers`.")
     return servers
@@ -91,6 +95,9 @@ def _target(entry: _Entry, path: Path) -> Target:
     command = [*(shlex.split(program) if whole_line else [program]), *map(expand, entry.args or ())]
     env = {name: expand(value) for name, value in (entry.env or {}).items() if value is not None}
     cwd = str(workspace / os.path.expanduser(expand(entry.cwd))) if entry.cwd else None
+    in_project = folder.name in (".vscode", ".cursor") or path.name == ".mcp.json"
+    if cwd is None and in_project and workspace.resolve() not in (Path.cwd(), Path.home().resolve()):
+        cwd = str(workspace)  # Where its editor starts it, so that relative paths hold.
     return Stdio(command, env, cwd)
 
 

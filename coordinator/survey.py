@@ -3,16 +3,17 @@
 import asyncio
 import contextlib
 import re
+import shlex
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from coordinator.auth import read_json
 from coordinator.reports.common import Server
 from coordinator.run import Run
 from farm.client import CallError, Client, ConnectError, FarmError, Http, Tool
 from farm.client.session import Answers
-from farm.client.target import origin, public_url
+from farm.client.target import check_url, origin, public_url
 from farm.client.tls import ssl_context
 from workers.worker import Access
 
@@ -67,14 +68,20 @@ async def _suggest_issuer(target: Http, refusal: str) -> str:
     from farm.client.http.base import proxy_for
 
     named = re.search(r'resource_metadata="([^"]+)"', refusal)
-    with contextlib.suppress(httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, LookupError, TypeError):
-        url = urljoin(public_url(target.url), named[1] if named else "/.well-known/oauth-protected-resource")
-        if origin(url) == origin(target.url):
+    root = "/.well-known/oauth-protected-resource"
+    for place in [named[1]] if named else [root + urlsplit(target.url).path.rstrip("/"), root]:
+        with contextlib.suppress(
+            httpx.HTTPError, httpx.InvalidURL, FarmError, OSError, ValueError, LookupError, TypeError
+        ):
+            url = urljoin(public_url(target.url), place)
+            if origin(url) != origin(target.url):
+                break
             transport = httpx.AsyncHTTPTransport(
                 verify=ssl_context(target.tls, for_httpx=True), proxy=proxy_for(url)
             )
             async with asyncio.timeout(2), httpx.AsyncClient(transport=transport) as http:
                 _, metadata = await read_json(http, http.build_request("GET", url))
-            issuer = public_url(metadata["authorization_servers"][0])[:200]
-            return f"\nThe server names an OAuth issuer. If you trust it, give --oauth-issuer {issuer}"
+            check_url(issuer := public_url(metadata["authorization_servers"][0][:200]))
+            flag = f"--oauth-issuer {shlex.quote(issuer)}"  # The user will paste it into a shell.
+            return f"\nThe server names an OAuth issuer. If you trust it, give {flag}"
     return ""

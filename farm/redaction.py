@@ -1,17 +1,23 @@
 """Keeps credentials out of text that a server may have echoed them into."""
 
+import html
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from urllib.parse import parse_qsl, quote, unquote
+from urllib.parse import parse_qsl, quote, quote_plus, unquote
 
 MASK = "[redacted]"
 
 _SENSITIVE = re.compile(
-    r"auth(?!or$|or[_-])|token|secret|passw|credential|cookie|signature|(?:\b|_|api)(?:key|sig|pat|pass)(?:\b|_)",
+    r"auth(?!or(?!iz))|token(?!iz)|secret|passw|passphrase|credential|cookie|signature|_pwd\b"
+    r"|(?:\b|_|api|access|private)(?:key|sig|pat|pass)(?:\b|_)|(?-i:[a-z]Key\b)",
     re.I,
 )
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+# Names of settings about a secret, such as SSH_AUTH_SOCK, --token-file and MAX_TOKENS.
+_ABOUT_A_SECRET = re.compile(r"[_-](?:sock|file|path|dir|mode|type|method|enabled)$|max[_-].*tokens$", re.I)
+_PUBLIC_HEADER = re.compile(r"accept(-\w+)?|content-type|host|origin|user-agent", re.I)
+_URL_LOGIN = re.compile(r"://([^/:@\s]*)(?::([^/\s]+))?@")
+_BEARER = re.compile(r"Bearer ([^\s\"']+)")
 _SHORTEST = 4
 _SHORTEST_UNDER_ANY_NAME = 8
 
@@ -20,22 +26,20 @@ class Redactor:
     """Call it on any text before that is cut short, stored or shown."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._forms: list[str] = []
+        self._forms = {MASK}  # So that a second pass leaves masks whole.
+        self._pattern: re.Pattern[str] | None = None
         self.add(*secrets)
 
     def add(self, *secrets: str) -> None:
-        forms = {
-            form
-            for secret in secrets
-            if len(secret) >= _SHORTEST
-            for form in (secret, quote(secret, safe="", errors="replace"), json.dumps(secret)[1:-1])
-        }
-        self._forms = sorted(forms.union(self._forms), key=len, reverse=True)
+        forms = {form for secret in secrets if len(secret) >= _SHORTEST for form in _forms_of(secret)}
+        if not forms <= self._forms:
+            self._forms |= forms
+            self._pattern = re.compile(
+                "|".join(map(_pattern_for, sorted(self._forms, key=len, reverse=True)))
+            )
 
     def __call__(self, text: str) -> str:
-        for form in self._forms:
-            text = text.replace(form, MASK)
-        return text
+        return self._pattern.sub(MASK, text) if self._pattern else text
 
     def excerpt(self, text: str, limit: int = 300) -> str:
         """One line of at most about `limit` characters."""
@@ -45,30 +49,70 @@ class Redactor:
 
 def secrets_in_headers(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
     for name, value in headers:
-        if _SENSITIVE.search(name) or len(value) >= _SHORTEST_UNDER_ANY_NAME:
-            yield value
-            yield value.rpartition(" ")[2]  # Without its scheme, as in "Bearer …".
+        shortest = 0 if _is_sensitive(name) else _SHORTEST_UNDER_ANY_NAME
+        if not _PUBLIC_HEADER.fullmatch(name):
+            # The second lacks its scheme, as in "Bearer …".
+            forms = value.strip(), value.strip().rpartition(" ")[2]
+            yield from (form for form in forms if len(form) >= shortest)
         if name.lower() == "cookie":
             yield from secrets_in_headers(re.findall(r"([^=;\s]+)=([^;]*)", value))
 
 
 def secrets_in_url(url: str) -> Iterator[str]:
-    for password in _URL_PASSWORD.findall(url):
-        yield from (password, unquote(password))
+    yield from _secrets_inside(url)
     yield from secrets_in_headers(parse_qsl(url.partition("?")[2]))
 
 
 def secrets_in_environment(environment: Mapping[str, str]) -> Iterator[str]:
     for name, value in environment.items():
-        if _SENSITIVE.search(name) and value.lower() not in ("true", "false", "none", "token"):
-            yield value
-        yield from _URL_PASSWORD.findall(value)
+        if _is_sensitive(name) and value.lower() not in ("true", "false", "none", "token"):
+            yield value.strip()
+        yield from _secrets_inside(value)
 
 
 def secrets_in_command(command: Sequence[str]) -> Iterator[str]:
     for word, following in zip(command, [*command[1:], ""], strict=True):
-        name, equals, value = word.partition("=")
-        if (equals or word.startswith("-")) and _SENSITIVE.search(name):
-            yield value if equals else following if not following.startswith("-") else ""
-        yield from _URL_PASSWORD.findall(word)
-        yield from re.findall(r"Bearer (\S+)", word)
+        # NAME=value, --name=value, "Name: value", and either of them after --env= or --header=.
+        for name, value in re.findall(r"(?:^|=)(?=([\w.-]+)(?:=|:(?!//) ?)(.*))", word, re.S):
+            if _is_sensitive(name):
+                yield value
+        if re.fullmatch(r"-[\w.-]+", word) and _is_sensitive(word) and not following.startswith("-"):
+            yield following
+        yield from _secrets_inside(word)
+
+
+def _is_sensitive(name: str) -> bool:
+    return bool(_SENSITIVE.search(name)) and not _ABOUT_A_SECRET.search(name)
+
+
+def _secrets_inside(text: str) -> Iterator[str]:
+    """Those that their surroundings give away, whatever the text is called."""
+    for user, password in _URL_LOGIN.findall(text):
+        if password or len(user) >= 2 * _SHORTEST_UNDER_ANY_NAME:  # A long user alone is a token.
+            yield from (password or user, unquote(password or user))
+    for name, value in re.findall(r"[?&]([\w.-]+)=([^&#\s]*)", text):
+        if _is_sensitive(name):
+            yield from (value, unquote(value))
+    yield from _BEARER.findall(text)
+
+
+def _forms_of(secret: str) -> set[str]:
+    in_json = json.dumps(secret)[1:-1]
+    return {
+        secret,
+        in_json,
+        in_json.replace("/", "\\/"),
+        json.dumps(secret, ensure_ascii=False)[1:-1],
+        html.escape(secret),
+        quote(secret, safe="", errors="replace"),
+        quote_plus(secret, errors="replace"),
+    }
+
+
+def _pattern_for(form: str) -> str:
+    """A password such as "test" or "1234" is not looked for inside "latest" or "51234"."""
+    if len(form) < _SHORTEST_UNDER_ANY_NAME:
+        for letters in ("[a-z]", "[0-9]"):
+            if re.fullmatch(f"{letters}+", form):
+                return rf"(?:(?<!{letters})|(?<=\\[nrt])|(?<=%..)){form}(?!{letters})"
+    return re.escape(form)

@@ -15,10 +15,9 @@ from farm.jsontext import Json, JsonObject
 from farm.protocol.catalog import ServerInfo, Tool
 from farm.protocol.headers import Headers, Mirrors, param_headers
 from farm.protocol.limits import MAX_LIST_BYTES, MAX_PAGES
-from farm.protocol.messages import Reply, as_list, as_object
+from farm.protocol.messages import METHOD_NOT_FOUND, Reply, as_list, as_object
 
 CONNECT_TIMEOUT_SECS = 30.0
-_METHOD_NOT_FOUND = -32601
 
 
 class Client:
@@ -65,7 +64,11 @@ class Client:
         self.target = replace(self.target, protocol=self.server.protocol)
         transport = self.session.transport
         if isinstance(self.target, Http) and isinstance(transport, HttpTransport):
-            self.target = replace(self.target, url=transport.url, sse=transport.name == "sse")
+            # A redirect's URL lacks the user and password that the first one may have held.
+            headers = self.target.all_headers()
+            self.target = replace(
+                self.target, url=transport.url, headers=headers, sse=transport.name == "sse"
+            )
         return self
 
     async def close(self) -> None:
@@ -134,7 +137,7 @@ class Client:
         size = 0
         for _ in range(MAX_PAGES):
             reply = await self.request(method, params, timeout_secs=self._list_timeout_secs)
-            if reply.error.get("code") == _METHOD_NOT_FOUND and not params:
+            if reply.error.get("code") == METHOD_NOT_FOUND and not params:
                 return []
             if reply.failure_kind:
                 raise CallError(Failure(reply.failure_kind, f"{method} failed: {reply.describe()}"))

@@ -1,7 +1,6 @@
 """Finding out which revision and transport a server speaks, and saying clearly why that failed."""
 
 import asyncio
-import contextlib
 from dataclasses import replace
 
 from farm.client.bearer import Bearer
@@ -11,6 +10,7 @@ from farm.client.stdio import StdioTransport
 from farm.client.target import Http, Stdio, Target
 from farm.client.transport import Transport
 from farm.errors import CallError, ConnectError, Failure, Kind
+from farm.jsontext import Json
 from farm.protocol.catalog import ServerInfo
 from farm.protocol.messages import Reply, as_list, as_object
 from farm.protocol.revisions import LEGACY, MODERN, REVISIONS
@@ -71,8 +71,13 @@ class Connector:
         await transport.open()
         self.session = Session(transport, self._answers, self._timeout_secs + 1)
 
-    async def _insist_on_modern(self) -> ServerInfo:
+    async def _discover(self) -> Reply:
         reply = await self.session.discover()
+        # One that refuses a revision which it lists, as in the middle of a rollout, is asked once more.
+        return await self.session.discover() if MODERN in _supported_instead(reply) else reply
+
+    async def _insist_on_modern(self) -> ServerInfo:
+        reply = await self._discover()
         if _revision_offered(reply) != MODERN:
             why = "" if reply.ok else f": {reply.describe()}"
             raise CallError(Failure(Kind.CONNECT, f"it does not speak {MODERN}{why}"))
@@ -94,12 +99,9 @@ class Connector:
 
     async def _probe(self) -> tuple[str, Reply | None]:
         try:
-            reply = await self.session.discover()
+            reply = await self._discover()
         except CallError as error:
-            if (
-                error.failure.kind in (Kind.CONNECT, Kind.OUR_LIMIT)
-                or error.failure.status in _NOT_ABOUT_THE_REVISION
-            ):
+            if _is_failure_to_connect(error.failure):
                 raise
             return LEGACY[0], None
         return _revision_offered(reply), reply
@@ -150,8 +152,11 @@ class Connector:
                 and error.failure.status in (400, 404, 405)
             ):
                 await self._open(replace(self._target, sse=True))
-                with contextlib.suppress(CallError):
+                try:
                     return await self.session.initialize(revision, _ENDPOINT_SECS)
+                except CallError as second:
+                    if _is_failure_to_connect(second.failure):  # That says more than the first refusal.
+                        raise
             raise
 
     def _explain(self, failure: Failure) -> ConnectError:
@@ -182,20 +187,27 @@ def _transport_for(target: Target, bearer: Bearer) -> Transport:
     return StreamableTransport(target, bearer)
 
 
+def _is_failure_to_connect(failure: Failure) -> bool:
+    return failure.kind in (Kind.CONNECT, Kind.OUR_LIMIT) or failure.status in _NOT_ABOUT_THE_REVISION
+
+
+def _supported_instead(reply: Reply) -> list[Json]:
+    refused = reply.error.get("code") == _UNSUPPORTED_VERSION
+    return as_list(as_object(reply.error.get("data")).get("supported")) if refused else []
+
+
 def _revision_offered(reply: Reply) -> str:
     """The newest revision that we share, going by the answer to `server/discover`."""
     code = reply.error.get("code")
     if code in _OTHER_MODERN_ERRORS:
         raise CallError(Failure(Kind.RPC_ERROR, f"it refused server/discover: {reply.describe()}"))
     refused = code == _UNSUPPORTED_VERSION
-    offered = as_list(
-        as_object(reply.error.get("data")).get("supported")
-        if refused
-        else reply.result.get("supportedVersions")
-    )
+    offered = _supported_instead(reply) or as_list(reply.result.get("supportedVersions"))
     if not offered:
         return LEGACY[0]
     for revision in LEGACY if refused else REVISIONS:
         if revision in offered:
             return revision
+    if MODERN in offered:
+        raise CallError(Failure(Kind.CONNECT, f"it refuses {MODERN}, though it lists it as supported"))
     raise CallError(Failure(Kind.CONNECT, f"it speaks only {offered}, and we speak {', '.join(REVISIONS)}"))

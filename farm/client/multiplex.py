@@ -7,7 +7,7 @@ from collections.abc import Callable
 from farm.client.transport import Call, Transport, clock
 from farm.errors import CallError, Failure, Kind
 from farm.protocol import requests
-from farm.protocol.messages import Message, Reply, read_messages
+from farm.protocol.messages import METHOD_NOT_FOUND, Message, Reply, as_object, read_messages
 
 _OUR_ID = re.compile(rb'"id"\s*:\s*"?(\d{%d})\b' % requests.ID_DIGITS)
 _LOOKS_LIKE_A_REPLY = re.compile(rb'\s*\{.{0,200}?"(?:result|error)"\s*:', re.S)
@@ -21,6 +21,11 @@ class MultiplexedTransport(Transport):
         # Errors with a null or invented id. Whose they are shows once only that many calls are left.
         self._unclaimed: deque[Callable[[Call], None]] = deque(maxlen=1024)
         self._last_unclaimed: Failure | None = None
+        self._notifications = 0
+
+    async def notify(self, body: bytes) -> None:
+        self._notifications += 1
+        await self.post(body)
 
     def _receive(self, data: bytes) -> None:
         if not data or data.isspace():
@@ -34,7 +39,7 @@ class MultiplexedTransport(Transport):
             self._route(message, raw)
 
     def _route(self, message: Message, raw: bytes) -> None:
-        if message.method is not None:
+        if message.method is not None and message.jsonrpc:  # A JSON log line may have a `method` too.
             self.serve(message)
             return
         ours = _as_our_id(message.id)
@@ -44,6 +49,9 @@ class MultiplexedTransport(Transport):
             return
         self.on_stray(raw)
         if message.jsonrpc and message.error is not None and ours is None:
+            if self._notifications and as_object(message.error).get("code") == METHOD_NOT_FOUND:
+                self._notifications -= 1  # Simple servers answer notifications, and no call is to blame.
+                return
             failure = Failure(Kind.RPC_ERROR, Reply.read(message, raw).describe())
             self._leave_unclaimed(failure, lambda call: call.answered(message, raw, clock()))
 
@@ -75,6 +83,7 @@ class MultiplexedTransport(Transport):
             self._unclaimed.popleft()
             return self._last_unclaimed
         if call.request.method not in ("initialize", "server/discover"):
+            self._notifications += 1
             self.post_soon(requests.cancellation(call.id))
         return None
 

@@ -97,11 +97,16 @@ class ServerProcess:
 
     async def _stop(self, grace_secs: float) -> None:
         self.close_input()
-        for signal_number in (signal.SIGTERM, signal.SIGKILL):
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.exited.wait(), grace_secs)
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.pid, signal_number)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.exited.wait(), grace_secs)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGTERM)
+            # A wrapper such as npx ends at once, but the server behind it needs its time too.
+            deadline = self._loop.time() + grace_secs
+            while self._loop.time() < deadline:
+                await asyncio.sleep(0.01)
+                os.killpg(self.pid, 0)
+            os.killpg(self.pid, signal.SIGKILL)
         await self.exited.wait()
         for pipe in (self._output, self._errors):
             self._loop.remove_reader(pipe.fileno())

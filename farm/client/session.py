@@ -111,8 +111,8 @@ class Session:
             "clientInfo": requests.CLIENT_INFO,
         }
         call = AwaitedCall(requests.build_request(revision, "initialize", params))
-        self.transport.send_handshake(call)
-        reply = await call.reply(self.transport, timeout_secs)
+        self.transport.set_revision(revision)  # A DELETE must not bear the revision of the probe.
+        reply = await self._shake_hands(call, timeout_secs)
         if reply.failure_kind:
             raise CallError(Failure(reply.failure_kind, f"it refused the handshake: {reply.describe()}"))
         agreed = reply.result.get("protocolVersion")
@@ -122,9 +122,22 @@ class Session:
             )
         self.revision = agreed
         self.transport.set_revision(agreed)
-        await self.transport.post(requests.notification("notifications/initialized"))
+        await self.transport.notify(requests.notification("notifications/initialized"))
         self.transport.handshake = self._renew
         return self._describe(reply.result.get("serverInfo"), reply)
+
+    async def _shake_hands(self, call: AwaitedCall, timeout_secs: float) -> Reply:
+        self.transport.send_handshake(call)
+        answer = asyncio.create_task(call.reply(self.transport, timeout_secs))
+        try:
+            await asyncio.wait([answer])
+        except asyncio.CancelledError:
+            await asyncio.wait([answer], timeout=self.transport.handshake_grace_secs)
+            raise
+        finally:
+            answer.cancel()
+            await asyncio.gather(answer, return_exceptions=True)
+        return answer.result()
 
     async def _renew(self) -> None:
         await self.transport.end_session()  # One that an earlier, failed handshake left.

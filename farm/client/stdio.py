@@ -3,7 +3,7 @@
 from farm.client.multiplex import MultiplexedTransport
 from farm.client.process import ServerProcess
 from farm.client.target import Stdio
-from farm.client.transport import Call, clock
+from farm.client.transport import CLOSED, Call, clock
 from farm.errors import Failure, Kind
 from farm.protocol.limits import ALWAYS_SHALLOW_BYTES, MAX_MESSAGE_BYTES, TOO_LARGE
 from farm.protocol.lines import LineSplitter
@@ -52,6 +52,10 @@ class StdioTransport(MultiplexedTransport):
         await super().close()
         if hasattr(self, "process"):
             self._flush()
+            self._exit = self._blocked = (
+                self._exit or CLOSED
+            )  # Its exit is our doing, and no fault of its own.
+            self._fail_pending(CLOSED)
             await self.process.stop()
 
     def _on_output(self, chunk: bytes) -> None:
@@ -97,5 +101,5 @@ class StdioTransport(MultiplexedTransport):
 
     def _on_exit(self) -> None:
         self._on_output(b"\n")  # Its last line may lack an end.
-        self._exit = self._blocked = Failure(Kind.SERVER_EXITED, self.process.describe_exit())
+        self._exit = self._blocked = self._exit or Failure(Kind.SERVER_EXITED, self.process.describe_exit())
         self._fail_pending(self._exit)

@@ -17,6 +17,8 @@ from farm.protocol.revisions import REVISIONS
 
 Engine: TypeAlias = Literal["auto", "fast", "httpx"]
 
+# A password may hold a "/", "?" or "#" that was not escaped. What follows a host's colon is a port.
+_LOGIN = re.compile(r"^(\w+://)[^/?#:@\[]*:(?!\d*(?:[/?#]|$)).*@")
 _OUR_HEADERS = {"content-length", "transfer-encoding", "mcp-method", "mcp-name", "mcp-protocol-version"}
 
 
@@ -45,7 +47,7 @@ class Stdio:
         yield from redaction.secrets_in_command(self.command)
 
     def __repr__(self) -> str:
-        return redaction.Redactor(self.secrets())(shlex.join(self.command))
+        return shlex.join(map(redaction.Redactor(self.secrets()), self.command))  # Quoting would hide one.
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,6 +90,7 @@ Target: TypeAlias = Stdio | Http
 
 def public_url(url: str) -> str:
     """Without the user, password and query, where credentials tend to be."""
+    url = _LOGIN.sub(r"\1", url)
     return re.sub(r"(^|//)[^/]*@", r"\1", re.split("[?#]", url)[0])
 
 

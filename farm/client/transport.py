@@ -14,6 +14,8 @@ from farm.protocol.requests import Request
 
 clock = time.monotonic_ns
 
+CLOSED = Failure(Kind.CONNECTION_LOST, "the client was closed")
+
 _RENEWAL_PAUSE_SECS = 0.1
 
 
@@ -39,6 +41,8 @@ class Call:
 class Transport(ABC):
     name: str
     engine: str | None = None
+    handshake_grace_secs = 0.0
+    """How long a cancelled handshake is still heard, to learn which session must be ended."""
 
     def __init__(self) -> None:
         self.answer: Callable[[str], JsonObject | None] = lambda method: None
@@ -52,7 +56,7 @@ class Transport(ABC):
         self._tasks: set[asyncio.Task[None]] = set()
         self._session_lost = False
         self._held: dict[Call, None] = {}
-        self._renewing = False
+        self._renewing = self._closed = False
 
     @property
     def resent(self) -> int:
@@ -72,6 +76,10 @@ class Transport(ABC):
 
     @abstractmethod
     def _withdraw(self, call: Call) -> Failure | None: ...
+
+    async def notify(self, body: bytes) -> None:
+        """Like `post`, for a notification that some servers answer with an error."""
+        await self.post(body)
 
     def send_handshake(self, call: Call) -> None:
         """Like `send`, for the call that starts a session and so cannot wait for one."""
@@ -95,11 +103,15 @@ class Transport(ABC):
         """For transports on which the server keeps a session until it is told."""
 
     async def close(self) -> None:
+        await self._stop_work()
+
+    async def _stop_work(self) -> None:
+        self._closed = self._session_lost = True  # So `send` needs no check of its own.
         tasks = list(self._tasks)
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        self._fail_held(Failure(Kind.CONNECTION_LOST, "the client was closed"))
+        self._fail_held(CLOSED)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = self._loop.create_task(work)
@@ -117,6 +129,9 @@ class Transport(ABC):
         """Like `post`, where nobody needs to know whether it arrived."""
 
     def _hold(self, call: Call) -> None:
+        if self._closed:
+            call.failed(CLOSED)
+            return
         self._held[call] = None
         if not self._renewing:
             self._renewing = True

@@ -15,9 +15,14 @@ ALWAYS_SHALLOW_BYTES = 2 * MAX_NESTING
 
 TOO_LARGE = Failure(Kind.TOO_LARGE, f"a message is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
 TOO_DEEP = Failure(Kind.TOO_DEEP, f"a message is nested over the limit of {MAX_NESTING} levels")
+HEAD_TOO_LARGE = Failure(Kind.TOO_LARGE, f"HTTP headers are over the limit of {MAX_HEADER_BYTES >> 10} KiB")
 
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+
+
+def is_head_too_large(headers: dict[str, str]) -> bool:
+    return sum(map(len, headers)) + sum(map(len, headers.values())) > MAX_HEADER_BYTES
 
 
 def check_nesting(data: bytes) -> None:

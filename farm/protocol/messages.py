@@ -11,6 +11,8 @@ from farm.errors import CallError, Failure, Kind
 from farm.jsontext import Json, JsonObject
 from farm.protocol.limits import check_nesting
 
+METHOD_NOT_FOUND = -32601
+
 
 class Verdict(msgspec.Struct, gc=False):
     """The members of a result that say how it went. The rest is checked as JSON, but never built."""
@@ -39,7 +41,7 @@ def read_messages(data: bytes) -> list[tuple[Message, bytes]]:
     except DECODE_ERRORS:
         data = data.removeprefix(codecs.BOM_UTF8)
     try:
-        value = jsontext.loads(data)
+        value = jsontext.loads(data.decode())  # Given bytes, it would also take UTF-16.
     except ValueError:
         raise CallError(Failure(Kind.BAD_REPLY, f"not JSON: {as_text(data)}")) from None
     if isinstance(value, dict):

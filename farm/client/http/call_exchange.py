@@ -140,7 +140,9 @@ class CallExchange(ResponseReader):
             self.status == 404 or (self.status == 400 and _NO_SUCH_SESSION.search(content[:512]))
         ):
             self._transport.lose_session(call.sent)
-            failure = Failure(Kind.SESSION_EXPIRED, failure.message, self.status)
+            # A call that is being resumed did run, so it must not look safe to send again.
+            kind = Kind.SESSION_EXPIRED if self._resume_after is None else Kind.CONNECTION_LOST
+            failure = Failure(kind, failure.message, self.status)
         elif error is not None:
             self._reply = (*error, clock())
         self.on_failure(failure)

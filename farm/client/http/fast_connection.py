@@ -15,7 +15,7 @@ import httptools
 from farm.client.http.engine import Exchange, closed_as_idle, network_failure
 from farm.client.transport import Call, clock
 from farm.errors import Failure, Kind
-from farm.protocol.limits import ALWAYS_SHALLOW_BYTES, MAX_HEADER_BYTES
+from farm.protocol.limits import ALWAYS_SHALLOW_BYTES, HEAD_TOO_LARGE, MAX_HEADER_BYTES, is_head_too_large
 from farm.protocol.messages import DECODE_ERRORS, decode
 
 _CHUNKED_EVENTS = -1
@@ -24,7 +24,6 @@ _MAX_KNOWN_HEADS = 512
 _one_event = re.compile(
     rb"([0-9a-fA-F]{1,4})\r\n((?:event: message\r?\n)?(?:id: [ -~]*\r?\n)?data: (.*)\n\r?\n)\r\n0\r\n\r\n"
 ).fullmatch
-_HEAD_TOO_LARGE = Failure(Kind.TOO_LARGE, f"HTTP headers are over the limit of {MAX_HEADER_BYTES >> 10} KiB")
 
 
 class Pool(ABC):
@@ -150,7 +149,7 @@ class Connection(asyncio.Protocol):
                 self.drop()
             exchange.end()
         elif self._head_bytes > MAX_HEADER_BYTES:
-            self._break(_HEAD_TOO_LARGE)
+            self._break(HEAD_TOO_LARGE)
 
     def _remember_head(self, data: bytes) -> None:
         headers, media_type = self._headers, self._headers.get("content-type", "")
@@ -174,14 +173,15 @@ class Connection(asyncio.Protocol):
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if not self._status:
-            self._headers[name.decode("latin-1").lower()] = value.decode("latin-1").strip()
+            key, text = name.decode("latin-1").lower(), value.decode("latin-1").strip()
+            self._headers[key] = f"{self._headers[key]}, {text}" if key in self._headers else text
 
     def on_headers_complete(self) -> None:
         status = self._parser.get_status_code()
         if status >= 200 and self._exchange and not self._complete:
             self._status = status
-            if sum(map(len, self._headers.values())) > MAX_HEADER_BYTES:
-                self._break(_HEAD_TOO_LARGE)
+            if is_head_too_large(self._headers):
+                self._break(HEAD_TOO_LARGE)
             else:
                 self._head_bytes = 0
                 self._exchange.begin(status, self._headers)

@@ -4,11 +4,13 @@ import asyncio
 from dataclasses import dataclass
 
 import httpx
+from h2.exceptions import H2Error
 
 from farm.client.http.engine import Exchange, closed_as_idle, network_failure
 from farm.client.tls import Tls, ssl_context
 from farm.client.transport import clock
-from farm.errors import ConnectError, Kind
+from farm.errors import CallError, ConnectError, Kind
+from farm.protocol.limits import HEAD_TOO_LARGE, is_head_too_large
 
 
 @dataclass(slots=True)
@@ -60,13 +62,21 @@ class HttpxEngine:
         try:
             response = await self._request(lane, exchange)
             try:
-                exchange.begin(response.status_code, dict(response.headers))
+                if is_head_too_large(headers := dict(response.headers.items())):
+                    raise CallError(HEAD_TOO_LARGE)
+                exchange.begin(response.status_code, headers)
                 async for chunk in response.aiter_raw():
                     exchange.feed(chunk)
             finally:
                 await response.aclose()
-        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-            failure = network_failure(error, _kind_of(error))
+        except asyncio.CancelledError:
+            await lane.pool.aclose()  # In HTTP/2, httpx would forget the stream without telling the server.
+            raise
+        except CallError as error:
+            failure = error.failure
+        except (httpx.HTTPError, httpx.InvalidURL, H2Error, OSError) as error:
+            overflowed = "Receive buffer too long" in str(error)
+            failure = HEAD_TOO_LARGE if overflowed else network_failure(error, _kind_of(error))
         else:
             freed = clock()
         finally:
@@ -98,6 +108,6 @@ def _kind_of(error: Exception) -> Kind:
     cut_short = any(word in str(error).lower() for word in ("disconnected", "closed", "reset", "terminated"))
     return (
         Kind.BAD_REPLY
-        if isinstance(error, httpx.RemoteProtocolError) and not cut_short
+        if isinstance(error, httpx.RemoteProtocolError | H2Error) and not cut_short
         else Kind.CONNECTION_LOST
     )

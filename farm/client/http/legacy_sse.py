@@ -8,7 +8,7 @@ from farm.client.http.httpx_engine import HttpxEngine
 from farm.client.http.responses import ResponseReader
 from farm.client.multiplex import MultiplexedTransport
 from farm.client.target import Http
-from farm.client.transport import Call, clock
+from farm.client.transport import CLOSED, Call, clock
 from farm.errors import CallError, Failure, Kind
 from farm.protocol.messages import as_text
 from farm.protocol.sse import Event
@@ -23,6 +23,7 @@ class LegacySseTransport(HttpTransport, MultiplexedTransport):
         self._engine = HttpxEngine(target.tls, proxy_for(target.url))
         self._stream: _Stream | None = None
         self._endpoint = ""
+        self._posting: set[int] = set()
 
     async def prepare_session(self) -> None:
         for _ in range(MAX_REDIRECTS):
@@ -51,14 +52,16 @@ class LegacySseTransport(HttpTransport, MultiplexedTransport):
     def send_handshake(self, call: Call) -> None:
         call.id = next(self._ids)
         self._pending[call.id] = call
+        self._posting.add(call.id)
         self.spawn(self._post_call(call.id, call.request.body(call.id)))
 
     async def post(self, body: bytes) -> None:
         await self._deliver("POST", self._endpoint, body)
 
     async def close(self) -> None:
+        await self._stop_work()
         await self.end_session()
-        self._fail_pending(Failure(Kind.CONNECTION_LOST, "the client was closed"))
+        self._fail_pending(CLOSED)
         await super().close()
 
     def receive(self, data: bytes) -> None:
@@ -71,23 +74,37 @@ class LegacySseTransport(HttpTransport, MultiplexedTransport):
         self._fail_pending(failure)
 
     async def _post_call(self, request_id: int, body: bytes) -> None:
-        sent, endpoint = clock(), self._endpoint
+        sent, stream = clock(), self._stream
         try:
             await self.post(body)
         except CallError as error:
             failure = error.failure
             self.note_status(failure.status or 0, sent)
-            if failure.status == 404 and endpoint == self._endpoint:
-                self.lose_stream(Failure(Kind.SESSION_EXPIRED, failure.message, 404))
-            elif failure.kind != Kind.TIMEOUT and (call := self._pending.pop(request_id, None)):
+            if failure.status == 404 and self.handshake is not None:
+                failure = Failure(Kind.SESSION_EXPIRED, failure.message, 404)
+                if stream is self._stream:
+                    self._lose_session()
+            if failure.kind != Kind.TIMEOUT and (call := self._pending.pop(request_id, None)):
                 call.failed(failure)
+        finally:
+            self._posting.discard(request_id)
+
+    def _lose_session(self) -> None:
+        """Calls that the server had accepted may have run, so they must not look safe to send again."""
+        self._session_lost = True
+        for call in [self._pending.pop(accepted) for accepted in self._pending.keys() - self._posting]:
+            call.failed(Failure(Kind.CONNECTION_LOST, "the session ended before the reply"))
 
 
 class _Stream(ResponseReader):
     def __init__(self, transport: LegacySseTransport) -> None:
         super().__init__("GET", transport.url, transport.headers)
         self.endpoint: asyncio.Future[str | Failure] = asyncio.get_running_loop().create_future()
-        self._transport = transport
+        self._transport, self._sent = transport, clock()
+
+    def begin(self, status: int, headers: dict[str, str]) -> None:
+        super().begin(status, headers)
+        self._transport.note_status(status, self._sent)
 
     def on_event(self, event: Event) -> None:
         if event.name == b"message":

@@ -16,6 +16,8 @@ from farm.protocol.messages import as_text
 from farm.protocol.sse import Event, EventParser
 
 _INFLATE_STEP = 1 << 20
+_BYTES_PER_LINE = 64  # What a line of an event stream counts for: parsing millions would stall the loop.
+_LONGEST_WAIT_SECS = 86_400.0
 _MARKUP = re.compile(r"<[^<>]*>")
 
 
@@ -56,10 +58,11 @@ class ResponseReader(Exchange):
             # In steps, so that a small body cannot inflate far past the limit before that is noticed.
             budget = MAX_MESSAGE_BYTES
             while not self._inflater.eof and (part := self._inflater.decompress(chunk, _INFLATE_STEP)):
-                self._take(part)
-                chunk, budget = self._inflater.unconsumed_tail, budget - len(part)
-                if budget < 0:
+                lines = 0 if self.events is None else part.count(b"\n") + part.count(b"\r")
+                chunk = self._inflater.unconsumed_tail
+                if (budget := budget - max(len(part), lines * _BYTES_PER_LINE)) < 0:
                     raise CallError(TOO_LARGE)
+                self._take(part)
         except zlib.error as error:
             self._give_up(Failure(Kind.BAD_REPLY, f"its compressed body is damaged: {error}"))
         except CallError as error:
@@ -79,14 +82,14 @@ class ResponseReader(Exchange):
     def close(self) -> None:
         """Stops listening, and closes the connection if it is still ours."""
         if self._finish():
-            self.drop()
+            self._let_go()
 
     def status_failure(self, content: bytes) -> Failure:
         text = as_text(content)
         if "html" in self.response_headers.get("content-type", ""):
             text = _MARKUP.sub(" ", text)
         if challenge := self.response_headers.get("www-authenticate"):
-            text += f" (WWW-Authenticate: {challenge})"
+            text = f"(WWW-Authenticate: {challenge}) {text}"  # First, since a long page gets cut short.
         message = f"HTTP {self.status} {text}".strip()
         wait = _seconds_from_now(self.response_headers.get("retry-after", ""))
         return Failure(f"http-{self.status}", message, self.status, wait, content)
@@ -95,10 +98,13 @@ class ResponseReader(Exchange):
         was_over, self._over = self._over, True
         return not was_over
 
+    def _let_go(self) -> None:
+        self._content, self.events = bytearray(), None  # Its call may be kept long after.
+        self.drop()
+
     def _give_up(self, failure: Failure) -> None:
         if self._finish():
-            self._content = bytearray()
-            self.drop()
+            self._let_go()
             self.on_failure(failure)
 
     def _take(self, data: bytes) -> None:
@@ -139,7 +145,7 @@ class Receipt(ResponseReader):
 
 def _seconds_from_now(retry_after: str) -> float | None:
     if retry_after.isdecimal():
-        return float(retry_after)
+        return min(float(retry_after), _LONGEST_WAIT_SECS)
     with contextlib.suppress(ValueError, OverflowError):
-        return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+        return min(max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time()), _LONGEST_WAIT_SECS)
     return None

@@ -8,8 +8,8 @@ from farm.client.http.call_exchange import CallExchange
 from farm.client.http.fast_connection import Connection
 from farm.client.http.fast_engine import FastEngine, request_head
 from farm.client.target import Http
-from farm.client.transport import Call, clock
-from farm.errors import CallError, ConnectError, Failure, Kind
+from farm.client.transport import CLOSED, Call, clock
+from farm.errors import CallError, ConnectError, Failure
 from farm.protocol import requests
 from farm.protocol.headers import Headers
 from farm.protocol.requests import Request
@@ -22,6 +22,7 @@ _MIN_LINGERING_STREAMS = 16
 
 class StreamableTransport(HttpTransport):
     name = "http"
+    handshake_grace_secs = 1.0
 
     def __init__(self, target: Http, bearer: Bearer) -> None:
         super().__init__(target, bearer)
@@ -113,12 +114,13 @@ class StreamableTransport(HttpTransport):
         self._lingering.pop(exchange, None)
 
     async def close(self) -> None:
+        await self._stop_work()  # First, or a renewal could start a session after the last was ended.
         calls = list(self.calls)
         if isinstance(self._engine, FastEngine):
             calls += [connection.call for connection in self._engine.connections if connection.call]
         for call in calls:
             self._disconnect(call)
-            call.failed(Failure(Kind.CONNECTION_LOST, "the client was closed"))
+            call.failed(CLOSED)
         await self.end_session()
         await super().close()
 
@@ -127,7 +129,7 @@ class StreamableTransport(HttpTransport):
         return CallExchange(self, call)
 
     def _withdraw(self, call: Call) -> Failure | None:
-        if self.resumable and call.request.method != "initialize":
+        if self.resumable and call.request.method not in ("initialize", "server/discover"):
             self.post_soon(requests.cancellation(call.id))  # Before 2026, closing the stream does not cancel.
         return self._disconnect(call)
 
