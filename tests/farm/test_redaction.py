@@ -1,0 +1,87 @@
+import html
+import json
+from urllib.parse import quote, quote_plus
+
+import pytest
+
+from farm.client import Http, Stdio
+from farm.redaction import MASK, Redactor
+
+SECRET = "s3cr3t-value-0123456789"
+URL = "http://localhost/mcp"
+
+
+def launched(*words, **env):
+    return Stdio(["serve", *words], env, inherit_env=False)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        Http(URL, {"Authorization": f"Bearer {SECRET}"}),
+        Http(URL, {"X-Acme": SECRET}),
+        Http(URL, {"Cookie": f"a=b; sid={SECRET}"}),
+        Http(f"{URL}?k={SECRET}"),
+        Http(f"http://me:{SECRET}@localhost/"),
+        Http(f"http://{SECRET}@localhost/"),
+        launched("--api-key", SECRET),
+        launched(f"--accessKey={SECRET}"),
+        launched("-e", f"GITHUB_PAT={SECRET}"),
+        launched(f"--env=DB_PASSWORD={SECRET}"),
+        launched("--header", f"X-Api-Key: {SECRET}"),
+        launched("--header", f"Authorization:Bearer {SECRET}"),
+        launched(f"{URL}?a=1&token={SECRET}&b=2"),
+        launched(DATABASE_URL=f"postgres://me:{SECRET}@db/x"),
+        launched(MYSQL_PWD=SECRET),
+        launched(SLACK_BOT_TOKEN=f"{SECRET}\n"),
+        launched(HEADERS=json.dumps({"Authorization": f"Bearer {SECRET}"})),
+    ],
+)
+def test_a_secret_is_found_wherever_it_is_given(target):
+    assert Redactor(target.secrets())(f"bad: {SECRET}.") == f"bad: {MASK}."
+    assert SECRET not in repr(target)
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        json.dumps,
+        lambda text: json.dumps(text, ensure_ascii=False),
+        lambda text: json.dumps(text).replace("/", "\\/"),
+        lambda text: quote(text, safe=""),
+        quote_plus,
+        html.escape,
+    ],
+)
+def test_a_secret_is_found_however_it_is_echoed(encode):
+    secret = 'a/b "é" <c>+'
+    assert Redactor([secret])(encode(secret)).strip('"') == MASK
+
+
+@pytest.mark.parametrize(
+    ("target", "text"),
+    [
+        (Http(URL, {"User-Agent": "my load test", "X-Note": "a load test"}), "the test failed"),
+        (Http(URL, {"Accept": "application/json"}), "expected application/json"),
+        (launched(MAX_TOKENS="4096", TOKENIZER="word", AUTH_MODE="oauth"), "4096 oauth word"),
+        (launched(SSH_AUTH_SOCK="/tmp/agent", XAUTHORITY="/tmp/x", PWD="/home"), "/tmp/agent /tmp/x /home"),
+        (launched(GIT_AUTHOR_NAME="Lovelace", USE_AUTH="true"), "Lovelace is true"),
+        (launched("--token-file", "config.json", "--keyboard", "dvorak"), "config.json dvorak"),
+        (launched(PASSWORD="test", PIN_SECRET="1234"), "the latest of 512345 tests"),
+    ],
+)
+def test_ordinary_text_is_left_alone(target, text):
+    assert Redactor(target.secrets())(text) == text
+
+
+def test_a_short_secret_is_found_as_a_word():
+    assert Redactor(["test"])("test pw=test%20test\\ntest") == f"{MASK} pw={MASK}%20{MASK}\\n{MASK}"
+
+
+def test_a_second_pass_changes_nothing():
+    redact = Redactor(["redacted", SECRET])
+    assert redact(redact(SECRET)) == MASK
+
+
+def test_an_excerpt_never_shows_the_start_of_a_secret():
+    assert Redactor([SECRET]).excerpt(f"a\n b {SECRET}", 9) == "a b [reda…"
