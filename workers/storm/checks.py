@@ -5,7 +5,7 @@ from collections.abc import Callable
 from farm.client import Failure, Kind, Reply
 from farm.jsontext import Json
 from workers.storm.plan import Expectation
-from workers.storm.templates import MISSING, as_text, fill, pick
+from workers.storm.templates import MISSING, as_json, as_text, fill, pick, references
 
 _MATCH_SECS = 0.1
 
@@ -23,23 +23,36 @@ def _first_problem(reply: Reply, expect: Expectation, look_up: Callable[[str], J
         return "a refusal was expected, and the call succeeded"
     if expect.contains is not None and (part := as_text(fill(expect.contains, look_up))) not in reply.text:
         return f"the text does not contain {part!r}: {reply.text}"
-    if expect.matches is not None and not _matches(expect.matches, reply.text):
-        return f"the text does not match {expect.matches!r}: {reply.text}"
+    if expect.matches is not None and (problem := _mismatch(expect.matches, reply.text)):
+        return problem
     for path, template in expect.equals.items():
         wanted, found = fill(template, look_up), pick(reply, path)
         if found is MISSING:
-            return f"the reply has no {path}"
-        # A feed's cells are text, whatever they stand for.
-        as_written = isinstance(wanted, str) and wanted != template and wanted == as_text(found)
-        if not as_written and (found != wanted or isinstance(found, bool) != isinstance(wanted, bool)):
+            return f"the reply has no {path}: {reply.text}"
+        if not _same(wanted, found) and not (any(references(template)) and _same_as_text(wanted, found)):
             return f"{path} should be {wanted!r}, and is {found!r}"
     return None
 
 
-def _matches(pattern: str, text: str) -> bool:
+def _same(one: Json, other: Json) -> bool:
+    """As in JSON: 1 is 1.0, but is not true."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def _same_as_text(one: Json, other: Json) -> bool:
+    """A feed's cell or a reply's text is text, whatever it stands for."""
+    return isinstance(one, str) != isinstance(other, str) and _same(as_json(one), as_json(other))
+
+
+def _mismatch(pattern: str, text: str) -> str | None:
     import regex
 
     try:
-        return regex.search(pattern, text, timeout=_MATCH_SECS) is not None
+        found = regex.search(pattern, text, timeout=_MATCH_SECS)
     except TimeoutError:
-        return False
+        return f"the pattern {pattern!r} took over {_MATCH_SECS} s on the text: {text}"
+    return None if found else f"the text does not match {pattern!r}: {text}"

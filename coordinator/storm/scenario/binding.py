@@ -1,0 +1,166 @@
+"""Holds a scenario to what the server offers, and turns it into traffic."""
+
+from collections.abc import Mapping, Sequence
+
+from coordinator.options import Options
+from coordinator.run import Run
+from coordinator.selection import announce, select_tools
+from coordinator.storm.scenario.deck import deal
+from coordinator.storm.scenario.document import Node
+from coordinator.storm.scenario.mistakes import Mistakes, nearest, quote
+from coordinator.storm.scenario.reading import Scenario, WrittenStep
+from coordinator.storm.scenario.values import Values
+from coordinator.storm.scenario.wanted import Wanted, usable
+from coordinator.storm.traffic import generate_arguments, variants_for
+from coordinator.survey import Survey
+from farm.client import Client, Tool
+from farm.jsontext import Json, JsonObject
+from farm.protocol.messages import as_list, as_object
+from workers.storm.plan import Expectation, Flow, Step, Traffic
+from workers.storm.templates import Slot, escape, fill, references, split_path, whole_reference
+
+
+async def bind_scenario(scenario: Scenario, run: Run, found: Survey, client: Client) -> Traffic:
+    """Raises FarmError, with the place of each mistake."""
+    steps = [step for flow in scenario.flows for step in flow.steps]
+    mistakes = Mistakes()
+    tools = {tool.name: tool for tool in found.tools}
+    prompts = await _list_prompts(client) if any(step.call.prompt is not None for step in steps) else {}
+    for step in steps:
+        for kind, name, offered in (("tool", step.call.tool, tools), ("prompt", step.call.prompt, prompts)):
+            if name is not None and name not in offered:
+                problem = f"the server has no {kind} {quote(name)}. {nearest(name, offered)}"
+                mistakes.add(step.node[kind].place, problem)
+    await _check_resources([step for step in steps if step.call.resource is not None], client, mistakes)
+    places = {
+        name: step.node["tool"].place
+        for step in steps
+        if (name := step.call.tool) in tools and name is not None
+    }
+    selection = select_tools(found, Options(tools=tuple(places), read_only=run.options.read_only))
+    for skipped in selection.skipped if places else ():
+        mistakes.add(places[skipped.tool], f"{quote(skipped.tool)} cannot be called: {skipped.reason}.")
+
+    rows = {row: number for number, row in enumerate(dict.fromkeys(step.row for step in steps))}
+    values = Values(scenario.columns, mistakes)
+    binder = _Binder(run, values, rows, tools, prompts, variants_for(len(steps)))
+    flows = tuple(Flow(tuple(map(binder.step, flow.steps)), flow.feeds) for flow in scenario.flows)
+    mistakes.raise_any()
+    if places:
+        announce(run, selection)
+    return Traffic(tuple(rows), flows, deal([flow.weight for flow in scenario.flows]), values.records())
+
+
+class _Binder:
+    def __init__(
+        self,
+        run: Run,
+        values: Values,
+        rows: Mapping[str, int],
+        tools: Mapping[str, Tool],
+        prompts: Mapping[str, Tool],
+        variants: int,
+    ) -> None:
+        self._run, self._values, self._rows, self._variants = run, values, rows, variants
+        self._tools, self._prompts = tools, prompts
+
+    def step(self, written: WrittenStep) -> Step:
+        call, tool = written.call, Tool("", None)
+        variants: list[JsonObject]
+        if call.resource is not None:
+            name = whole_reference(call.resource)
+            method, variants = "resources/read", [{"uri": Slot(name, "text") if name else call.resource}]
+        else:
+            method, offered, name = (
+                ("prompts/get", self._prompts, call.prompt)
+                if call.tool is None
+                else ("tools/call", self._tools, call.tool)
+            )
+            tool = offered.get(name or "", Tool("", {}))
+            variants = [{"name": escape(name), "arguments": each} for each in self._arguments(written, tool)]
+        templated = any(references(variants))
+        return Step(
+            row=self._rows[written.row],
+            method=method,
+            variants=tuple(variants if templated else fill(variants, str)),
+            mirrors=tool.mirrors,
+            templated=templated,
+            save=call.save,
+            expect=self._expectation(written, tool),
+            think_secs=written.think_secs,
+        )
+
+    def _arguments(self, written: WrittenStep, tool: Tool) -> list[JsonObject]:
+        call, run = written.call, self._run
+        generated: list[JsonObject] = [{}]
+        if call.args is None or call.generate:
+            generated = escape(generate_arguments(tool, run.options.seed, self._variants, run.warn))
+        if call.args is None:
+            return generated
+        node, schema = written.node["args"], usable(tool.input_schema)
+        strict, wanted = not (call.expect and call.expect.error), Wanted.by(schema)
+        fixed = self._values.template(node, wanted, strict=strict)
+        variants = [each | fixed for each in generated]
+        if schema and strict:
+            if not any(references(fixed)):  # A generated value may not go with those that are fixed.
+                variants = [each for each in variants if schema.is_valid(fill(each, str))] or variants
+            self._values.check(variants[0], node, schema, quote(tool.name))
+            self._warn_of_undeclared(node, wanted.names, tool)
+        return variants
+
+    def _warn_of_undeclared(self, node: Node, declared: Sequence[str], tool: Tool) -> None:
+        """Most servers ignore a misspelt argument, and would be measured on other work."""
+        for key, place in node.keys.items():
+            if declared and key not in declared:
+                problem = f"{quote(tool.name)} declares no argument {quote(key)}. {nearest(key, declared)}"
+                self._run.warn("unknown-argument", f"{place}: {problem}")
+
+    def _expectation(self, written: WrittenStep, tool: Tool) -> Expectation | None:
+        if not (expect := written.call.expect):
+            return None
+        equals: dict[str, Json] = {}
+        for path in expect.equals:
+            root, *keys = split_path(path)
+            node = written.node["expect"]["equals"][path]
+            wanted = Wanted.by(usable(tool.output_schema) if root == "json" else None)
+            for key in keys:
+                wanted = wanted.inside(key)
+            is_text = root == "text" and node.bare
+            equals[path] = node.bare if is_text else self._values.template(node, wanted)
+        return Expectation(expect.contains, expect.matches, equals, expect.error)
+
+
+async def _list_prompts(client: Client) -> dict[str, Tool]:
+    """Each as a tool whose arguments are all text, so that both are generated and checked alike."""
+    prompts = {}
+    for prompt in await client.list_prompts() if "prompts" in client.server.capabilities else ():
+        listed = map(as_object, as_list(prompt.get("arguments")))
+        arguments = {each["name"]: each for each in listed if isinstance(each.get("name"), str)}
+        schema = {
+            "properties": {name: {"type": "string"} for name in arguments},
+            "required": [name for name, each in arguments.items() if each.get("required")],
+        }
+        if not arguments:
+            schema["additionalProperties"] = {"type": "string"}
+        prompts[prompt["name"]] = Tool(prompt["name"], schema)
+    return prompts
+
+
+async def _check_resources(steps: Sequence[WrittenStep], client: Client, mistakes: Mistakes) -> None:
+    """A server may serve what it does not list, so such a URI is read once to find out."""
+    if not steps:
+        return
+    if "resources" not in client.server.capabilities:
+        mistakes.add(steps[0].node["resource"].place, "the server has no resources.")
+        return
+    listed = dict.fromkeys(resource["uri"] for resource in await client.list_resources())
+    stems = tuple(each["uriTemplate"].partition("{")[0] for each in await client.list_resource_templates())
+    for step in steps:
+        if any(references(step.call.resource)) or (step.call.expect and step.call.expect.error):
+            continue
+        uri = fill(step.call.resource, str)
+        if uri not in listed and not uri.startswith(stems):
+            reply = await client.read_resource(uri)
+            if reply.error:
+                problem = f"the server neither lists nor serves {quote(uri)}. {nearest(uri, listed)}"
+                mistakes.add(step.node["resource"].place, problem)

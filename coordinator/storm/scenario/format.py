@@ -1,0 +1,133 @@
+"""The format, defined once: the reader checks files against these types, and the JSON Schema is made of them."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from coordinator.options import MAX_SECS
+from coordinator.storm.options import MAX_RATE
+from farm.jsontext import Json, JsonObject
+
+TARGETS = ("tool", "resource", "prompt")
+
+_Millis = Annotated[float, Meta(ge=0, le=MAX_SECS * 1000)]
+_Rate = Annotated[float, Meta(ge=0, le=MAX_RATE)]
+_Text = Annotated[str, Meta(min_length=1)]
+
+
+def _about(text: str) -> Meta:
+    return Meta(description=text)
+
+
+def _one_of(*keys: str) -> Meta:
+    return Meta(extra_json_schema={"oneOf": [{"required": [key]} for key in keys]})
+
+
+class _Part(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Gates(_Part, frozen=True):
+    """The highest figures that pass."""
+
+    p95_ms: _Millis | None = None
+    p99_ms: _Millis | None = None
+    error_rate_pct: Annotated[float, Meta(ge=0, le=100)] | None = None
+
+
+class AllGates(Gates, frozen=True):
+    """The highest figures that pass, applied to each row of the report."""
+
+    rows: Annotated[dict[str, Gates], _about("Gates for single rows, by name.")] = {}
+
+
+class Expect(_Part, frozen=True):
+    """Checks on a reply. One that fails counts as a check-failed error."""
+
+    contains: Annotated[_Text | None, _about("Text that the reply's text must hold.")] = None
+    matches: Annotated[_Text | None, _about("A regular expression to find in the reply's text.")] = None
+    equals: Annotated[dict[str, Any], _about("Values by their path in the reply, as in json.id.")] = {}
+    error: Annotated[bool, _about("The call must be refused.")] = False
+
+
+class Call(_Part, frozen=True):
+    """One call, to a tool, a resource or a prompt."""
+
+    tool: Annotated[str | None, _about("The tool to call.")] = None
+    resource: Annotated[str | None, _about("The URI to read.")] = None
+    prompt: Annotated[str | None, _about("The prompt to get.")] = None
+    name: Annotated[_Text | None, _about("Its row in the report.")] = None
+    args: Annotated[dict[str, Any] | None, _about("Its arguments. Without this, they are generated.")] = None
+    generate: Annotated[bool, _about("Generate the arguments that args leaves out.")] = False
+    think_ms: Annotated[
+        _Millis | Annotated[list[_Millis], Meta(min_length=2, max_length=2)] | None,
+        _about("A pause after the call: a number, or [least, most]."),
+    ] = None
+    expect: Expect | None = None
+    save: Annotated[dict[str, str], _about("Variables for later steps, each from a path in the reply.")] = {}
+    gates: Gates | None = None
+
+
+class Entry(Call, frozen=True):
+    """One call, or a flow of steps, with its share of the turns."""
+
+    weight: Annotated[float, Meta(gt=0, le=10**9), _about("Its share of the turns.")] = 1
+    steps: Annotated[
+        Annotated[list[Annotated[Call, _one_of(*TARGETS)]], Meta(min_length=1)] | None,
+        _about("Calls made in order. One that fails ends the turn."),
+    ] = None
+
+
+class Stage(_Part, frozen=True):
+    """Holds a rate, in calls per second, or ramps from it to another."""
+
+    secs: Annotated[float, Meta(ge=0.001, le=MAX_SECS)]
+    rate: _Rate
+    to: _Rate | None = None
+
+
+class Answers(_Part, frozen=True):
+    """What to say when the server asks for input: in short, or as the whole result under the method's name."""
+
+    elicitation: Annotated[
+        dict[str, Any] | Literal["decline", "cancel"] | None, _about("The form's values, or a refusal.")
+    ] = None
+    sampling: Annotated[str | None, _about("The model's text.")] = None
+    roots: Annotated[list[str] | None, _about("The roots' URIs.")] = None
+    elicitation_result: dict[str, Any] | None = field(default=None, name="elicitation/create")
+    sampling_result: dict[str, Any] | None = field(default=None, name="sampling/createMessage")
+    roots_result: dict[str, Any] | None = field(default=None, name="roots/list")
+
+
+class ScenarioFile(_Part, frozen=True):
+    """What gauntlet-farm's storm and capacity call, how, and what must hold."""
+
+    calls: Annotated[list[Annotated[Entry, _one_of(*TARGETS, "steps")]], Meta(min_length=1)]
+    format: Literal[1] = 1
+    schema: Annotated[str | None, _about("For editors. It is not read.")] = field(
+        default=None, name="$schema"
+    )
+    feeds: Annotated[dict[str, _Text], _about("CSV files by name, relative to the scenario.")] = {}
+    gates: AllGates | None = None
+    stages: list[Stage] = []
+    arrivals: Literal["even", "poisson"] | None = None
+    sessions: Literal["shared", "connection", "call"] | None = None
+    answers: Answers | None = None
+
+
+def json_schema() -> JsonObject:
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, **_without_null(msgspec.json.schema(ScenarioFile))}
+
+
+def _without_null(schema: Json) -> Json:
+    """None stands for a key that is left out. A file cannot say it."""
+    if isinstance(schema, list):
+        return [_without_null(item) for item in schema if item != {"type": "null"}]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {key: _without_null(value) for key, value in schema.items() if value is not None}
+    if len(kept.get("anyOf", ())) == 1:
+        kept.update(kept.pop("anyOf")[0])
+    return kept

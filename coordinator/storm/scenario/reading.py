@@ -1,0 +1,162 @@
+"""Reads a scenario, and finds every mistake that can be found without a server."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from coordinator.options import MAX_SECS
+from coordinator.storm.gates import Limits
+from coordinator.storm.scenario.answers import read_answers
+from coordinator.storm.scenario.conform import conform
+from coordinator.storm.scenario.document import Node, read_document
+from coordinator.storm.scenario.feeds import Column, read_feed
+from coordinator.storm.scenario.format import TARGETS, Call, Entry, Gates, ScenarioFile
+from coordinator.storm.scenario.mistakes import Mistakes, Place, ScenarioError, nearest, quote
+from coordinator.storm.scenario.references import References
+from farm.client.session import Answers
+from farm.errors import FarmError
+from workers.storm.plan import SessionMode
+from workers.storm.schedule import Stage
+
+_FLOW_KEYS = ("steps", "name", "weight", "think_ms", "gates")
+
+
+@dataclass(frozen=True, slots=True)
+class WrittenStep:
+    call: Call
+    node: Node
+    row: str
+    think_secs: tuple[float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class WrittenFlow:
+    steps: tuple[WrittenStep, ...]
+    weight: float
+    feeds: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario:
+    sessions: SessionMode | None
+    arrivals: Literal["even", "poisson"] | None
+    stages: Sequence[Stage]
+    answers: Answers
+    limits: Limits
+    flows: Sequence[WrittenFlow]
+    columns: Mapping[str, Column]
+    """By their reference, as in `users.id`."""
+
+
+def read_scenario(path: Path | str) -> Scenario:
+    """Raises FarmError, with the place of each mistake."""
+    path = Path(path)
+    root = read_document(path)
+    file, mistakes = conform(root), Mistakes()
+    references = References(file.feeds, mistakes)
+    flows = [_flow(entry, root["calls"][at], references, mistakes) for at, entry in enumerate(file.calls)]
+    scenario = Scenario(
+        sessions=file.sessions,
+        arrivals=file.arrivals,
+        stages=_stages(file, root, mistakes),
+        answers=read_answers(file.answers, root["answers"], mistakes) if file.answers else {},
+        limits=_limits(file, root, flows, mistakes),
+        flows=flows,
+        columns=dict(_columns(file, root, path.parent, references.columns, mistakes)),
+    )
+    mistakes.raise_any()
+    return scenario
+
+
+def _flow(entry: Entry, node: Node, references: References, mistakes: Mistakes) -> WrittenFlow:
+    calls: list[tuple[Call, Node]] = [(entry, node)]
+    prefix, think_secs = "", (0.0, 0.0)
+    if entry.steps:
+        calls = list(zip(entry.steps, node["steps"].value, strict=True))
+        prefix, think_secs = f"{entry.name}/" if entry.name else "", _think_secs(entry, node, mistakes)
+        for key in node.keys.keys() - set(_FLOW_KEYS):
+            mistakes.add(node.keys[key], f"{key} belongs in one of the steps, not beside them.")
+    steps = []
+    for call, at in calls:
+        _check_call(call, at, mistakes)
+        pause = think_secs if call.think_ms is None else _think_secs(call, at, mistakes)
+        steps.append(WrittenStep(call, at, prefix + _row(call), pause))
+    return WrittenFlow(tuple(steps), entry.weight, references.check_flow(calls))
+
+
+def _check_call(call: Call, node: Node, mistakes: Mistakes) -> None:
+    targets = [key for key in node.keys if key in TARGETS]
+    if not targets:
+        mistakes.add(node.place, "a call needs one of tool, resource and prompt.")
+    for extra in targets[1:]:
+        mistakes.add(
+            node.keys[extra], f"{extra} cannot go with {targets[0]}. Start another item with a dash."
+        )
+    if targets == ["resource"]:
+        for key in node.keys.keys() & {"args", "generate"}:
+            mistakes.add(node.keys[key], f"a resource has no {key}. Put values in its URI, as in ${{n}}.")
+
+
+def _row(call: Call) -> str:
+    if call.resource is not None:
+        return call.name or re.sub(r"(?<=://)[^/@]*@", "", call.resource)  # Less any password.
+    return call.name or (f"prompt:{call.prompt}" if call.tool is None else call.tool)
+
+
+def _think_secs(call: Call, node: Node, mistakes: Mistakes) -> tuple[float, float]:
+    least, most = call.think_ms if isinstance(call.think_ms, list) else [call.think_ms or 0] * 2
+    if least > most:
+        mistakes.add(node["think_ms"].place, "think_ms takes the least first, then the most.")
+    return least / 1000, most / 1000
+
+
+def _stages(file: ScenarioFile, root: Node, mistakes: Mistakes) -> list[Stage]:
+    stages = [Stage(stage.secs, stage.rate, stage.to) for stage in file.stages]
+    if stages and not any(stage.rate or stage.to for stage in stages):
+        mistakes.add(root.keys["stages"], "nothing to test: every stage has a rate of 0.")
+    if sum(stage.secs for stage in stages) > MAX_SECS:
+        mistakes.add(root.keys["stages"], f"the stages last over {MAX_SECS // 86400} days in all.")
+    return stages
+
+
+def _limits(file: ScenarioFile, root: Node, flows: Sequence[WrittenFlow], mistakes: Mistakes) -> Limits:
+    rows = dict.fromkeys(step.row for flow in flows for step in flow.steps)
+    by_row: dict[str, dict[str, float]] = {}
+
+    def add(row: str, limits: Mapping[str, float], place: Place) -> None:
+        for name, limit in limits.items():
+            if (other := by_row.setdefault(row, {}).setdefault(name, limit)) != limit:
+                mistakes.add(place, f"the row {quote(row)} has a {name} of {other:g} already.")
+
+    for entry, flow in zip(file.calls, flows, strict=True):
+        for step in flow.steps:
+            add(step.row, _given(entry.gates) | _given(step.call.gates), step.node.place)
+    for row, gates in file.gates.rows.items() if file.gates else ():
+        place = root["gates"]["rows"].keys[row]
+        if row not in rows:
+            mistakes.add(place, f"there is no row {quote(row)}. {nearest(row, rows)}")
+        add(row, _given(gates), place)
+    return Limits(_given(file.gates), by_row)
+
+
+def _given(gates: Gates | None) -> dict[str, float]:
+    limits = {name: getattr(gates, name, None) for name in Gates.__struct_fields__}
+    return {name: limit for name, limit in limits.items() if limit is not None}
+
+
+def _columns(
+    file: ScenarioFile, root: Node, folder: Path, used: Mapping[str, Mapping[str, Place]], mistakes: Mistakes
+) -> Iterator[tuple[str, Column]]:
+    for feed, name in file.feeds.items():
+        if not feed.isidentifier():
+            mistakes.add(root["feeds"].keys[feed], "a feed's name takes letters, digits and underscores.")
+        try:
+            columns = read_feed(folder / name, used.get(feed, {}))
+        except ScenarioError as error:
+            mistakes.include(error)
+        except (FarmError, ValueError) as error:
+            mistakes.add(root["feeds"][feed].place, str(error))
+        else:
+            yield from ((f"{feed}.{title}", column) for title, column in columns.items())

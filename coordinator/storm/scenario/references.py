@@ -1,0 +1,90 @@
+"""Checks what a flow refers to: variables, feeds, paths in replies and patterns."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from coordinator.storm.scenario.document import Node
+from coordinator.storm.scenario.format import Call
+from coordinator.storm.scenario.mistakes import Mistakes, Place, nearest, quote
+from workers.storm.templates import BUILT_IN, REFERENCE, references, split_path
+
+
+def texts(node: Node) -> Iterator[Node]:
+    if isinstance(node.value, str):
+        yield node
+    for _, child in node.children():
+        yield from texts(child)
+
+
+class References:
+    def __init__(self, feeds: Collection[str], mistakes: Mistakes) -> None:
+        self._feeds, self._mistakes = feeds, mistakes
+        self.columns: dict[str, dict[str, Place]] = {}
+        """Those in use, by feed, each with its first use."""
+
+    def check_flow(self, calls: Sequence[tuple[Call, Node]]) -> tuple[str, ...]:
+        """Returns the feeds that the flow draws on."""
+        known, feeds = set(BUILT_IN), set()
+        ever_saved = {name for call, _ in calls for name in call.save}
+        for call, node in calls:
+            for text in _templates(node):
+                if "${" in REFERENCE.sub("", text.value):
+                    self._mistakes.add(text.place, "this ${ is not closed. Write $${ for a plain ${.")
+                for name in references(text.value):
+                    if "." in name:
+                        feeds.add(self._check_column(name, text.place))
+                    elif name not in known:
+                        self._mistakes.add(text.place, self._why_unknown(name, known, ever_saved))
+            self._check_reading(call, node)
+            known.update(call.save)
+        return tuple(sorted(feeds))
+
+    def _check_column(self, name: str, place: Place) -> str:
+        feed, _, column = name.partition(".")
+        if feed not in self._feeds:
+            self._mistakes.add(place, f"there is no feed {quote(feed)}. {nearest(feed, self._feeds)}")
+        self.columns.setdefault(feed, {}).setdefault(column, place)
+        return feed
+
+    def _why_unknown(self, name: str, known: set[str], ever_saved: set[str]) -> str:
+        if name in ever_saved:
+            return f"{quote(name)} is used before it is saved."
+        if name in self._feeds:
+            return f"{quote(name)} is a feed. Name a column, as in ${{{name}.id}}."
+        return f"there is no variable {quote(name)} in this flow. {nearest(name, sorted(known))}"
+
+    def _check_reading(self, call: Call, node: Node) -> None:
+        for name, path in call.save.items():
+            if not name.isidentifier() or name in BUILT_IN:
+                problem = "a variable's name takes letters, digits and underscores, and is not n or uuid."
+                self._mistakes.add(node["save"].keys[name], problem)
+            self._check_path(path, node["save"][name].place)
+        if not call.expect:
+            return
+        for path in call.expect.equals:
+            self._check_path(path, node["expect"]["equals"].keys[path])
+        if call.expect.matches is not None:
+            self._check_pattern(call.expect.matches, node["expect"]["matches"].place)
+
+    def _check_path(self, path: str, place: Place) -> None:
+        try:
+            split_path(path)
+        except ValueError as error:
+            self._mistakes.add(place, f"{quote(path)} is not a path in a reply: {error}.")
+
+    def _check_pattern(self, pattern: str, place: Place) -> None:
+        import regex
+
+        if any(references(pattern)):
+            self._mistakes.add(place, "matches takes no ${…}, but contains and equals do.")
+        try:
+            regex.compile(pattern)
+        except (regex.error, RecursionError, OverflowError) as error:
+            self._mistakes.add(place, f"{quote(pattern)} is not a regular expression: {error}.")
+
+
+def _templates(call: Node) -> Iterator[Node]:
+    checks = call["expect"].value if "expect" in call.keys else {}
+    for holder, keys in ((call.value, ("resource", "args")), (checks, ("contains", "equals"))):
+        for key in keys:
+            if key in holder:
+                yield from texts(holder[key])
