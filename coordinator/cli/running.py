@@ -97,7 +97,10 @@ def finish(shown: RenderableType, outputs: Mapping[Path | None, Callable[[], byt
             problems.append(str(error))
     stream = sys.stderr if files.STANDARD_OUTPUT in outputs else sys.stdout
     width = None if stream.isatty() or "COLUMNS" in os.environ else _WIDTH_WITHOUT_TERMINAL
-    Console(file=stream, width=width, markup=False, highlight=False, emoji=False).print(shown)
+    console = Console(file=stream, width=width, markup=False, highlight=False, emoji=False)
+    with console.capture() as captured:
+        console.print(shown)
+    print(*(line.rstrip(" ") for line in captured.get().splitlines()), sep="\n", file=stream)
     if problems:
         raise FarmError("\n".join(problems))
     raise typer.Exit(code)

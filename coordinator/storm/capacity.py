@@ -87,7 +87,7 @@ class _CapacityJob:
         return self._run.interrupted.is_set() or len(pool.alive) < len(pool.handles)
 
     async def _first_guess(self) -> float:
-        """Warms the server up. Unless the user limits the rate, that is in a closed loop, which shows where to start."""
+        """Warms the server up. Unless a rate is given, that is in a closed loop, which shows where to start."""
         options = self._options
         given = options.start_rate or (options.max_rate and options.max_rate / 2)
         self._run.listener.progress("Warming up")
@@ -108,7 +108,7 @@ class _CapacityJob:
     async def _try(self, rate: float) -> _Tried:
         secs = max(self._options.step_secs, min(self._calls_in_deck / rate, 6 * self._options.step_secs))
         load = Load(secs, self._options.concurrency, schedule=self._planned.schedule([Stage(secs, rate)]))
-        self._run.listener.progress(f"Trying {rate:,g} calls/s")
+        self._run.listener.progress(f"Trying {rate:,.12g} calls/s")
         merge = await self._campaign.load(load, lambda merge: self._already_failed(merge, secs))
         judged = judge(self._campaign, self._planned, load, merge)
         outcome, reason = _outcome(judged, merge, secs)
@@ -123,7 +123,7 @@ class _CapacityJob:
             total=total,
             gates=judged.gates,
         )
-        self._run.note(f"{rate:>10,g} calls/s  {outcome}" + (f": {reason}" if reason else ""))
+        self._run.note(f"{rate:>10,.12g} calls/s  {outcome}" + (f": {reason}" if reason else ""))
         self._tried.append(_Tried(step, judged))
         return self._tried[-1]
 
@@ -158,12 +158,12 @@ class _CapacityJob:
         code, limited_by, limit = self._conclude(best, bound, gone)
         for tried in filter(None, (best, bound)):
             for warning in tried.judged.warnings:
-                run.warn(warning.code, f"At {tried.step.rate:,g} calls/s: {warning.message}")
+                run.warn(warning.code, f"At {tried.step.rate:,.12g} calls/s: {warning.message}")
         if best is None:
             verdict = f"No rate passed. {limit}"
         else:
             verdict = (
-                f"Capacity: {'' if limited_by == 'gate' else 'at least '}{best.step.rate:,g} calls/s. {limit}"
+                f"Capacity: {'' if limited_by == 'gate' else 'at least '}{best.step.rate:,.12g} calls/s. {limit}"
             )
         return CapacityReport(
             format=FORMAT,
@@ -198,7 +198,7 @@ class _CapacityJob:
             return Exit.INCOMPLETE, "generator", "An actor was lost."
         if bound is None:
             return Exit.PASSED, "max-rate", "That is --max-rate."
-        at = f"At {bound.step.rate:,g} calls/s"
+        at = f"At {bound.step.rate:,.12g} calls/s"
         if gone:
             return Exit.INCOMPLETE, "server-gone", f"{at}, the server stopped serving: {gone}."
         if bound.step.outcome == "inconclusive":

@@ -38,14 +38,14 @@ def assess(merge: Merge, load: Load) -> Saturation | None:
     def late(lag_micros: int, share: float) -> bool:
         return effort.send_lag.count_from(lag_micros) >= max(_FEWEST_LATE_CALLS, share * due)
 
-    # The cap binds when calls are slow to end. On a worker with no time to read replies, that is our doing.
-    overworked = busiest >= _BUSY
-    unsent = total.dropped[Drop.BEHIND] + (total.dropped[Drop.CAP] if overworked else 0)
+    # A cap binds when calls are slow to end. That is our doing if we chose the cap, or had no time to read replies.
+    our_cap = busiest >= _BUSY or load.concurrency is None
+    unsent = total.dropped[Drop.BEHIND] + (total.dropped[Drop.CAP] if our_cap else 0)
     not_offered = unsent > 0 or late(*_FAR_BEHIND)
     if not (
         not_offered
         or any(late(*rule) for rule in _BEHIND)
-        or (overworked and effort.held_by_cap > 0.01 * due)
+        or (our_cap and effort.held_by_cap > 0.01 * due)
     ):
         return None
     cpu_per_call = effort.cpu_secs / max(1, total.count)

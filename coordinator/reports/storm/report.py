@@ -66,7 +66,7 @@ class Gate(Record, frozen=True):
         is_latency = self.name.endswith("_ms")
         what, unit = (self.name.removesuffix("_ms"), " ms") if is_latency else ("error rate", "%")
         # With enough digits that a value just over its limit does not look equal to it.
-        digits = next((n for n in range(3, 12) if f"{self.value or 0:.{n}g}" != f"{self.limit:.{n}g}"), 6)
+        digits = next((n for n in range(4, 12) if f"{self.value or 0:.{n}g}" != f"{self.limit:.{n}g}"), 6)
         value = "no figure" if self.value is None else f"{float(f'{self.value:.{digits}g}'):,.12g}{unit}"
         whose = "" if self.tool is None else f"{self.tool} "
         return f"{whose}{what} {value}, limit {self.limit:,.12g}{unit}" + (

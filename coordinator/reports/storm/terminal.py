@@ -34,14 +34,14 @@ def capacity_view(report: CapacityReport) -> RenderableType:
         columns(
             ("rate", "outcome", *_FIGURES),
             [
-                (f"{s.rate:,g}", s.outcome, *_cells(s.total))
+                (f"{s.rate:,.12g}", s.outcome, *_cells(s.total))
                 for s in sorted(report.steps, key=lambda s: s.rate)
             ],
             caption="Latency in ms, from when each call was due",
         ),
     ]
     if report.tools:
-        parts += ["", _tool_table(report.tools, None, f"At {report.capacity_rps:,g} calls/s")]
+        parts += ["", _tool_table(report.tools, None, f"At {report.capacity_rps:,.12g} calls/s")]
     return Group(
         *parts, *notes(report.skipped_tools, report.warnings), verdict(report.verdict, report.exit_code)
     )
@@ -52,7 +52,7 @@ def _storm_parts(report: StormReport) -> Iterator[RenderableType]:
     load = (
         f"{run.concurrency:,} in flight"
         if run.rate is None
-        else f"{run.rate:,g} calls/s, {run.arrivals} arrivals"
+        else f"{round(run.rate, 3):,.15g} calls/s, {run.arrivals} arrivals"
     )
     dropped = f", {total.dropped:,} dropped of {total.due:,} due" if total.dropped else ""
     engine = f" ({run.http_engine} engine)" if run.http_engine else ""
