@@ -162,9 +162,7 @@ class _CapacityJob:
         if best is None:
             verdict = f"No rate passed. {limit}"
         else:
-            verdict = (
-                f"Capacity: {'' if limited_by == 'gate' else 'at least '}{best.step.rate:,.12g} calls/s. {limit}"
-            )
+            verdict = f"Capacity: {'' if limited_by == 'gate' else 'at least '}{best.step.rate:,.12g} calls/s. {limit}"
         return CapacityReport(
             format=FORMAT,
             kind="capacity",

@@ -43,9 +43,7 @@ def assess(merge: Merge, load: Load) -> Saturation | None:
     unsent = total.dropped[Drop.BEHIND] + (total.dropped[Drop.CAP] if our_cap else 0)
     not_offered = unsent > 0 or late(*_FAR_BEHIND)
     if not (
-        not_offered
-        or any(late(*rule) for rule in _BEHIND)
-        or (our_cap and effort.held_by_cap > 0.01 * due)
+        not_offered or any(late(*rule) for rule in _BEHIND) or (our_cap and effort.held_by_cap > 0.01 * due)
     ):
         return None
     cpu_per_call = effort.cpu_secs / max(1, total.count)

@@ -33,7 +33,9 @@ class Judged:
         return [gate for gate in self.gates if not gate.passed and not gate.inconclusive]
 
 
-def judge(campaign: Campaign, planned: Planned, load: Load, merge: Merge) -> Judged:
+def judge(
+    campaign: Campaign, planned: Planned, load: Load, merge: Merge, aborted: Gate | None = None
+) -> Judged:
     rows = {name: merge.rows[row] for row, name in enumerate(planned.plan.traffic.rows)}
     total, saturation = merge.total(), assess(merge, load)
     warnings = list(_about_calls(rows, total, merge))
@@ -53,6 +55,13 @@ def judge(campaign: Campaign, planned: Planned, load: Load, merge: Merge) -> Jud
         our_fault = our_fault or "the generator met a limit of its own"
     excused = bool(saturation or limited)
     judged = list(gates.judge(rows, planned.limits, saturated=excused, cut_short=bool(lost)))
+    if aborted:
+        judged.append(aborted)
+        warnings.append(
+            RunWarning(
+                "aborted", f"The run was stopped when {aborted.value:.1f}% of the latest calls failed."
+            )
+        )
     if any(gate.inconclusive for gate in judged):
         our_fault = our_fault or "the generator was too slow to judge every gate"
     gone = next((share.server_gone for share in merge.shares.values() if share.server_gone), None)

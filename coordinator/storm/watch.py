@@ -1,5 +1,6 @@
 """Following a stretch of load second by second: showing progress, and stopping one that harms the server."""
 
+from coordinator.reports.storm.report import Gate
 from coordinator.run import Run
 from coordinator.storm.merge import Merge
 
@@ -10,8 +11,8 @@ class Watch:
     def __init__(
         self, run: Run, doing: str, secs: float, requests: int | None, abort_pct: float | None
     ) -> None:
-        self.aborted_at: float | None = None
-        """The error rate that stopped it."""
+        self.aborted: Gate | None = None
+        """The gate that stopped the load, if one did."""
         self._run, self._doing, self._secs, self._requests, self._abort_pct = (
             run,
             doing,
@@ -41,7 +42,7 @@ class Watch:
             self._run.listener.progress(
                 f"{self._doing}: {done}, {latest.count:,} calls/s{p99}, {self._errors:,} errors"
             )
-        return self.aborted_at is not None
+        return self.aborted is not None
 
     def _judge(self, count: int, errors: int) -> None:
         """Looks at the latest second, or as many as make enough calls: a long good start must not hide a collapse."""
@@ -49,6 +50,8 @@ class Watch:
         self._recent_errors += errors
         if self._recent_count >= _FEWEST_CALLS_JUDGED:
             rate = 100 * self._recent_errors / self._recent_count
-            if self._abort_pct is not None and rate and rate >= self._abort_pct and self.aborted_at is None:
-                self.aborted_at = rate
+            if self._abort_pct is not None and rate and rate >= self._abort_pct and not self.aborted:
+                self.aborted = Gate(
+                    "abort_on_error_rate", None, self._abort_pct, rate, False, "it stopped the run"
+                )
             self._recent_count = self._recent_errors = 0

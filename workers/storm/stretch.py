@@ -79,7 +79,7 @@ class Stretch:
         self._dispatcher = dispatcher = self._new_dispatcher(start, gauge)
         loading = asyncio.create_task(dispatcher.run())
         if self._stopped:
-            dispatcher.end = 0
+            dispatcher.stop(grace_secs=0)
         try:
             second = 0
             while not loading.done():
