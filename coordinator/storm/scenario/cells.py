@@ -29,6 +29,7 @@ def convert(cell: str, kinds: Set[str], *, decimal_comma: bool = False) -> Json:
     if "null" in kinds and cell.lower() in ("", "null"):
         return None
     if kinds & {"integer", "number"}:
+        cell = re.sub("^\N{MINUS SIGN}", "-", cell)
         if decimal_comma and _MAYBE_THOUSANDS.fullmatch(cell):
             whole = cell.replace(".", "")
             raise ValueError(f"is ambiguous in a file with semicolons. Write {whole} or {cell}0")

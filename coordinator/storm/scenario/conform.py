@@ -54,6 +54,8 @@ def _check(node: Node, wanted: types.Type, what: str, mistakes: Mistakes) -> Jso
                 bounds = f"over {above} and at most" if least is None else f"from {least} to"
                 mistakes.add(node.place, f"{what} must be {bounds} {most:,}, and is {_found(node)}.")
             return node.value
+        case types.LiteralType(values=values):
+            return values[values.index(node.value)]  # So 1.0 becomes 1.
         case types.StrType(min_length=least):
             if least and node.value == "":
                 mistakes.add(node.place, f"{what} must not be empty.")
@@ -84,7 +86,7 @@ def _options(wanted: types.Type) -> list[types.Type]:
 
 def _fits(node: Node, wanted: types.Type) -> bool:
     if isinstance(wanted, types.LiteralType):
-        return any(type(node.value) is type(value) and node.value == value for value in wanted.values)
+        return node.value in wanted.values and not isinstance(node.value, bool)
     if isinstance(wanted, types.AnyType) or (
         isinstance(wanted, types.StrType) and node.bare and node.value is not None
     ):

@@ -188,6 +188,9 @@ def _explain(error: Any, before: str) -> str:
     problem = f"this is not YAML: {error.problem}"
     if error.context and error.context_mark:
         problem += f" ({error.context} from line {error.context_mark.line + 1})"
+    if blank := re.search(r"(?:^ *|[:-])(\xa0)", before, re.M):
+        line = before.count("\n", 0, blank.start(1)) + 1
+        return f"{problem}. Line {line} has a no-break space, where YAML needs a plain one."
     if before.endswith("$"):
         return f'{problem}. Inside {{…}} or […], a reference needs quotes, as in "${{n}}".'
     return f"{problem}. Indent with spaces, not tabs." if "'\\t'" in problem else f"{problem}."

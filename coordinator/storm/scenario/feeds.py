@@ -14,6 +14,7 @@ MAX_BYTES = 16 << 20
 MAX_RECORDS = 200_000
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20
+_TOTALS = re.compile(r"(grand |sub)?totals?:?", re.I)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,10 +66,14 @@ def read_feed(path: Path, wanted: Mapping[str, Place]) -> dict[str, Column]:
                 (Place(str(path), line, 1), f"this is over the limit of {MAX_RECORDS:,} rows.")
             )
         lines.append(line)
+        label = next(filter(None, row))
         for column in columns.values():
             column.cells.append(row[column.number])
     if not lines:
         raise ScenarioError((Place(str(path), header_line, 1), "the feed has no rows below its header."))
+    if _TOTALS.fullmatch(label):
+        problem = f"{quote(label)} looks like a row of totals. Delete it, or if it is data, move it up."
+        raise ScenarioError((Place(str(path), lines[-1], 1), problem))
     return columns
 
 

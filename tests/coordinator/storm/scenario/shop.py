@@ -7,7 +7,14 @@ from typing import Annotated
 
 from mcp.server.mcpserver import Elicit, ListRoots, MCPServer, Resolve, Sample
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import CreateMessageResult, ListRootsResult, SamplingMessage, TextContent
+from mcp.types import (
+    CreateMessageResult,
+    InputRequiredResult,
+    ListRootsRequest,
+    ListRootsResult,
+    SamplingMessage,
+    TextContent,
+)
 from pydantic import BaseModel
 
 server = MCPServer("shop", version="1.0.0", log_level="CRITICAL")
@@ -59,6 +66,13 @@ async def approve(
 ) -> str:
     log("approve", code=confirmation.code, advice=advice.content.text, root=str(roots.roots[0].uri))
     return "approved"
+
+
+@server.tool()
+async def insist() -> str | InputRequiredResult:
+    """Asks whether or not the client says that it can answer."""
+    log("insist")
+    return InputRequiredResult(input_requests={"where": ListRootsRequest()})
 
 
 server.run()

@@ -90,6 +90,8 @@ def test_the_manuals_examples_are_sound(tmp_path):
         ("gates: {}", "1:1", "needs the key calls"),
         ("calls: []", "1:8", "an item or more"),
         ("format: 2\nnew: 1", "1:9", "this release reads format 1"),
+        ("format:\xa01\ncalls: []", "2:6", "Line 1 has a no-break space"),
+        ("format: true\ncalls: [tool: a]", "1:9", "must be 1, and is true"),
         ("calls:\n\t- tool: a", "2:1", "Indent with spaces"),
         ("calls: [{tool: a, args: {x: ${n}}}]", "1:30", "needs quotes"),
         ("calls: [{tool: a\x00}]", "1:17", "U+0000"),
@@ -139,7 +141,7 @@ def test_json_mistakes_and_limits(tmp_path):
 
 
 def test_anchors_and_merges(tmp_path):
-    scenario = read(tmp_path, "calls:\n- &base {tool: a, weight: 2}\n- {<<: *base, tool: b}")
+    scenario = read(tmp_path, "format: 1.0\ncalls:\n- &base {tool: a, weight: 2}\n- {<<: *base, tool: b}")
     assert [(flow.steps[0].row, flow.weight) for flow in scenario.flows] == [("a", 2), ("b", 2)]
 
 
@@ -198,6 +200,7 @@ def test_feeds_as_people_save_them(tmp_path, content):
         ("user_id,nmae\n1,a", "s.yaml:2:29: f.csv has no column 'name'. Did you mean 'nmae'?"),
         ("user_id,name,name\n1,a,b", "s.yaml:2:29: f.csv has 2 columns named 'name'"),
         ('user_id,name\n1,"a\nb"\n1,234,c', "f.csv:4:1: the header has 2 cells, and this row has 3"),
+        ("user_id,name\n1,a\n\nTotal,", "f.csv:4:1: 'Total' looks like a row of totals"),
         ("user_id,name\n1,a\n2", "f.csv:3:1: the header has 2 cells, and this row has 1"),
         ('user_id,name\n1,"a\n2,b\n', "f.csv:2:1: this row is not CSV"),
     ],

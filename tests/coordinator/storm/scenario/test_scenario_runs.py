@@ -82,6 +82,14 @@ answers: {elicitation: {code: 007}, sampling: Go on., roots: ["file:///data"]}
     assert served(tmp_path) == [["approve", {"code": "007", "advice": "Go on.", "root": "file:///data"}]] * 5
 
 
+def test_a_request_with_no_answer_is_an_error_of_its_own_kind(tmp_path):
+    outcome = storm(
+        tmp_path, "calls: [tool: insist]\nanswers: {sampling: hi}", "--requests", 3, *shop(tmp_path)
+    )
+    assert counts(outcome.report) == {"insist": (3, {"input-required": 3})}
+    assert len(served(tmp_path)) == 3
+
+
 def test_a_starter_runs_as_written_and_checks_can_fail(tmp_path):
     with serving(*PYTHON_SDK, "--http", 0) as url:
         assert run("tools", "--http", url, "--write-scenario", tmp_path / "starter.yaml").code == 0

@@ -71,6 +71,7 @@ def test_a_scalar_takes_the_type_that_is_wanted(tmp_path, schema, written, value
         (INTEGER, "12345678901234567891", 12345678901234567891),
         (NUMBER, "1.234", 1.234),
         (NUMBER, "1.000", 1.0),
+        (NUMBER, "\N{MINUS SIGN}0.25", -0.25),
         (OPTIONAL, "", None),
         ({"type": "array"}, '"[1, 2]"', [1, 2]),
         ({}, "5", "5"),
