@@ -8,7 +8,6 @@ import traceback
 from farm.client import Bearer, FarmError
 from workers.worker import Worker
 
-_LEASE_TICKS = 7
 _TICK_SECS = 0.5
 
 
@@ -21,12 +20,12 @@ class Host:
         self._quiet_ticks = 0
         self._lease: asyncio.Task[None] | None = None
 
-    def beat(self, token: str | None, leased: bool) -> bool:
+    def beat(self, token: str | None, lease_secs: float) -> bool:
         """Returns whether the server has rejected this token."""
         self._quiet_ticks = 0
         self._bearer.replace(token)
-        if leased and self._lease is None:
-            self._lease = asyncio.create_task(self._end_when_forgotten())
+        if self._lease is None:
+            self._lease = asyncio.create_task(self._end_when_forgotten(lease_secs))
         return self._bearer.rejected
 
     async def call(self, request: bytes) -> bytes:
@@ -38,9 +37,10 @@ class Host:
         except Exception:
             return pickle.dumps((None, RuntimeError(self._bearer.redact(traceback.format_exc()))))
 
-    async def _end_when_forgotten(self) -> None:
+    async def _end_when_forgotten(self, lease_secs: float) -> None:
         """Ray ends a dead driver's actors, but across a broken link or `ray://` only after a minute."""
-        while self._quiet_ticks < _LEASE_TICKS:  # Ticks, not time: our own stall is not their silence.
+        # Ticks, not time: our own stall is not their silence.
+        while self._quiet_ticks * _TICK_SECS < lease_secs:
             self._quiet_ticks += 1
             await asyncio.sleep(_TICK_SECS)
         await asyncio.wait([asyncio.create_task(self._worker.close())], timeout=1)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import os
 import pickle
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -16,6 +17,7 @@ from farm import __version__
 from farm.client import Bearer, FarmError
 
 PATIENCE_SECS = 4
+_LEASE_SECS = 3.5
 _CLOSE_SECS = 15.0
 
 
@@ -33,12 +35,12 @@ class Actor(Handle[W]):
             raise error
         return cast(R, result)
 
-    async def watch(self, bearer: Bearer, leased: bool, period_secs: float, patience_secs: int) -> None:
+    async def watch(self, bearer: Bearer, lease_secs: float, period_secs: float, patience_secs: int) -> None:
         """Each beat renews the actor's lease and token, and shows that it is alive."""
         with contextlib.suppress(WorkerLost):
             while True:
                 token = bearer.token
-                beat = asyncio.create_task(self._ask(self.actor.beat, token, leased))
+                beat = asyncio.create_task(self._ask(self.actor.beat, token, lease_secs))
                 try:
                     for _ in range(patience_secs):  # Counted, so that our own stall is not its silence.
                         await asyncio.wait([beat], timeout=1)
@@ -99,9 +101,9 @@ async def ray_pool(
             wait_secs = run.options.cluster_wait_secs * (1 if on_cluster else max(1, crowding / 8))
             await _start_all(run, actors, worker_class, wait_secs, on_cluster)
             period, patience = 0.5 if count <= 100 else 1.0, PATIENCE_SECS * math.ceil(crowding / 4)
-            watchers = [
-                asyncio.create_task(a.watch(run.bearer, on_cluster, period, patience)) for a in actors
-            ]
+            # Here the actors end with us anyway. The lease is for when we are suspended, as by Ctrl-Z.
+            lease = _LEASE_SECS if on_cluster else patience * 3
+            watchers = [asyncio.create_task(a.watch(run.bearer, lease, period, patience)) for a in actors]
             pool = Pool(actors, remote=on_cluster)
             try:
                 yield pool
@@ -122,7 +124,7 @@ async def _start_all(
 ) -> None:
     import ray
 
-    arguments = (__version__, pickle.dumps(worker_class), run.bearer.token)
+    arguments = (__version__, os.getcwd(), pickle.dumps(worker_class), run.bearer.token)
     starts = [asyncio.wrap_future(actor.actor.start.remote(*arguments).future()) for actor in actors]
     for start in starts:
         start.add_done_callback(lambda done: done.cancelled() or done.exception())

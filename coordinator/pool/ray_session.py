@@ -3,33 +3,35 @@
 import asyncio
 import contextlib
 import functools
+import importlib
 import logging
 import os
 import queue
 import secrets
-import shutil
-import site
+import subprocess
 import sys
-import tempfile
 import threading
 import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
+from unittest import mock
 from urllib.parse import urlsplit
 
 from coordinator.pool.handle import local_cores
 from farm.client import FarmError
 
 _REACH_SECS = 5.0
-_JOIN_SECS = 30.0
+_JOIN_SECS = 60.0
 _LEAVE_SECS = 5.0
 _START_SECS = 120.0
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Or Ray rebuilds the environment for each worker.
-    "RAY_DISABLE_IMPORT_WARNING": "1",
-    "RAY_SCHEDULER_EVENTS": "0",
+}
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Binds to loopback.
+    "RAY_AUTH_MODE": "token",  # Whoever reaches Ray's ports can run code.
 }
 
 
@@ -42,27 +44,55 @@ async def ray_session(address: str, actors: int) -> AsyncIterator[bool]:
     private = address == "local"
     if not private:
         await _check_reachable(address)
-    thread = _RayThread()
-    # Not the system's temporary folder: on macOS its name is too long for Ray's sockets.
-    folder = tempfile.mkdtemp(prefix="gfarm-", dir="/tmp") if private else ""
-    try:
+    settings = _QUIET | (_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)} if private else {})
+    thread, joined = _RayThread(), contextlib.ExitStack()
+    async with contextlib.AsyncExitStack() as stack:
+        keeper = await stack.enter_async_context(_keeper(settings, actors)) if private else None
         try:
-            start = (
-                functools.partial(_start, folder, actors) if private else functools.partial(_join, address)
-            )
-            await asyncio.wait_for(thread.run(start), _START_SECS if private else _JOIN_SECS)
-        except Exception as error:
-            raise FarmError(_explain(address, error)) from None
-        yield private
+            try:
+                async with asyncio.timeout(_START_SECS if private else _JOIN_SECS):
+                    await thread.run(_import_ray)
+                    head = await _address_of(keeper) if keeper else address
+                    await thread.run(functools.partial(_join, head, settings, joined))
+            except Exception as error:
+                raise FarmError(_explain(address, error)) from None
+            yield private
+        finally:
+            await asyncio.wait([thread.run(joined.close)], timeout=_START_SECS if private else _LEAVE_SECS)
+            thread.finish()
+
+
+@contextlib.asynccontextmanager
+async def _keeper(settings: dict[str, str], actors: int) -> AsyncIterator["subprocess.Popen[bytes]"]:
+    # Ray runs workers at low priority, which would show up as latency. Only a crowd should give way.
+    niceness = {"RAY_worker_niceness": "0" if actors <= local_cores() else "5"}
+    keeper = subprocess.Popen(
+        [sys.executable, "-P", Path(__file__).with_name("private_ray.py"), str(min(actors, local_cores()))],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | settings | niceness,
+        start_new_session=True,
+    )
+    assert keeper.stdin and keeper.stdout
+    try:
+        yield keeper
     finally:
-        await asyncio.wait([thread.run(_leave)], timeout=_START_SECS if private else _LEAVE_SECS)
-        thread.finish()
-        if private:
-            shutil.rmtree(folder, ignore_errors=True)
+        keeper.stdin.close()
+        await asyncio.to_thread(keeper.wait)
+        keeper.stdout.close()
+
+
+async def _address_of(keeper: "subprocess.Popen[bytes]") -> str:
+    assert keeper.stdout
+    said = (await asyncio.to_thread(keeper.stdout.readline)).decode(errors="replace").strip()
+    if not said.startswith("ready "):
+        raise FarmError(said or "its process ended without a word")
+    return said.removeprefix("ready ")
 
 
 class _RayThread:
-    """Ray's calls block, and on Linux its processes die with the thread that started them."""
+    """Ray's calls block, some for minutes. They run here in turn, and the process may exit without them."""
 
     def __init__(self) -> None:
         self._jobs: queue.SimpleQueue[tuple[Callable[[], None], Future[None]] | None] = queue.SimpleQueue()
@@ -85,49 +115,35 @@ class _RayThread:
                 outcome.set_exception(error)
 
 
-def _start(folder: str, actors: int) -> None:
-    # Without this file, Ray probes cloud metadata addresses even with usage statistics off.
-    Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
-    settings = _QUIET | {
-        "HOME": folder,
-        "PYTHONUSERBASE": site.getuserbase(),  # It would move with HOME.
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Binds to loopback.
-        "RAY_AUTH_MODE": "token",  # Whoever reaches Ray's ports can run code.
-        "RAY_AUTH_TOKEN": _private_token(),
-        # Ray runs workers at low priority, which would show up as latency. Only a crowd should give way.
-        "RAY_worker_niceness": "0" if actors <= local_cores() else "5",
-    }
+def _import_ray() -> None:
+    with _environment({}):
+        importlib.import_module("ray")
+
+
+def _join(address: str, settings: dict[str, str], joined: contextlib.ExitStack) -> None:
+    """Closing `joined` leaves Ray, and puts back what was changed, for a program that goes on to use it."""
+    import ray
+    from ray._private import ray_constants, worker
+
+    # Ray read these at import, which the calling program may have done long ago.
+    constants = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
+    if _PRIVATE.items() <= settings.items():
+        constants["ENABLE_RAY_CLUSTER"] = False
+    joined.enter_context(mock.patch.multiple(ray_constants, create=True, **constants))
+    # Even without log_to_driver, Ray prints its warnings on standard output, where a report may be going.
+    joined.enter_context(mock.patch.object(worker, "_worker_logs_enabled", False, create=True))
+    joined.callback(_read_settings_anew)
+    joined.callback(ray.shutdown)
     with _environment(settings):
-        import ray
-
-        with _settings_read_anew():
-            ray.init(
-                address="local",
-                num_cpus=min(actors, local_cores()),
-                num_gpus=0,
-                include_dashboard=False,
-                log_to_driver=False,
-                logging_level=logging.CRITICAL,
-                object_store_memory=128 << 20,
-                _temp_dir=folder,
-            )
-
-
-def _join(address: str) -> None:
-    with _environment(_QUIET):
-        import ray
-
+        _read_settings_anew()
         ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
 
 
-def _leave() -> None:
-    if "ray" in sys.modules:
-        sys.modules["ray"].shutdown()
+def _read_settings_anew() -> None:
+    import ray
 
-
-@functools.cache
-def _private_token() -> str:
-    return secrets.token_hex(32)  # Ray reads it once in a process's life.
+    ray._config.initialize("")
+    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextlib.contextmanager
@@ -141,21 +157,6 @@ def _environment(settings: dict[str, str]) -> Iterator[None]:
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
-
-
-@contextlib.contextmanager
-def _settings_read_anew() -> Iterator[None]:
-    """Ray reads these at import, and the calling program may have imported it before we set them."""
-    import ray
-    from ray._private import ray_constants
-
-    before = ray_constants.ENABLE_RAY_CLUSTER, ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
-    ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
-    ray._config.initialize("")
-    try:
-        yield
-    finally:
-        ray_constants.ENABLE_RAY_CLUSTER, ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = before
 
 
 async def _check_reachable(address: str) -> None:

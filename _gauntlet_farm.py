@@ -1,0 +1,28 @@
+"""The way in, for the command and for Ray's actors.
+
+`farm`, `workers` and `coordinator` are common names. A user's own folders of those names come first on the
+path under `ray job submit --working-dir`, with `PYTHONPATH=.`, and in every actor.
+"""
+
+import importlib
+import os
+import sys
+
+__all__ = ["import_packages", "main"]
+
+
+def import_packages() -> None:
+    """Imports the packages that lie beside this file. Their modules are then found through them."""
+    sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
+    try:
+        for name in ("farm", "workers", "coordinator"):
+            importlib.import_module(name)
+    finally:
+        del sys.path[0]
+
+
+def main() -> None:
+    import_packages()
+    from coordinator import cli
+
+    cli.main()
