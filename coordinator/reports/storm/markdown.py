@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from coordinator.reports import summary
-from coordinator.reports.storm import tables
+from coordinator.reports import summary, tables
 from coordinator.reports.storm.report import CapacityReport, Row, StormReport
 
 __all__ = ["capacity_markdown", "storm_markdown"]

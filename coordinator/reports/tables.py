@@ -1,10 +1,15 @@
-"""The facts and tables of a storm or a capacity search as plain text, for a page or a summary."""
+"""The facts and tables of a report as plain text, for a page or a summary."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from coordinator.reports.common import SkippedTool
 from coordinator.reports.storm.report import CapacityReport, Gate, Row, StormReport
 from coordinator.reports.text import milliseconds, per_second, percent, plural
+
+if TYPE_CHECKING:
+    from coordinator.reports.fuzz.report import ToolRow
 
 _FIGURES = ("Calls", "Errors", "p50 ms", "p95 ms", "p99 ms", "p99.9 ms", "Max ms", "Calls/s")
 
@@ -40,8 +45,8 @@ def describe_load(report: StormReport) -> str:
     return f"{run.rate:,g} calls/s{staged}, {run.arrivals} arrivals"
 
 
-def tools(rows: Sequence[Row]) -> Table:
-    return Table(("Tool", *_FIGURES), [(row.tool, *_figures(row)) for row in rows])
+def tools(rows: Sequence[Row], heading: str = "Tool") -> Table:
+    return Table((heading, *_FIGURES), [(row.tool, *_figures(row)) for row in rows])
 
 
 def gates(all_gates: Sequence[Gate]) -> Table:
@@ -62,6 +67,33 @@ def steps(report: CapacityReport) -> Table:
         for step in sorted(report.steps, key=lambda step: step.rate)
     ]
     return Table(("Rate", "Outcome", *_FIGURES, "Reason"), rows)
+
+
+def actors(report: StormReport) -> Table:
+    rows = [
+        (
+            f"{each.actor}" + (f" (lost: {each.lost})" if each.lost else ""),
+            each.node,
+            *(f"{count:,}" for count in (each.count, each.errors, each.dropped)),
+            "-" if each.cpu_pct is None else f"{each.cpu_pct:.0f}%",
+        )
+        for each in report.actors
+    ]
+    return Table(("Actor", "Node", "Calls", "Errors", "Dropped", "CPU"), rows)
+
+
+def nodes(report: StormReport) -> Table:
+    rows = [(each.node, f"{each.actors:,}", f"{each.count:,}", f"{each.errors:,}") for each in report.nodes]
+    return Table(("Node", "Actors", "Calls", "Errors"), rows)
+
+
+def fuzzed(rows: "Sequence[ToolRow]") -> Table:
+    cells = [(row.tool, f"{row.cases:,}", f"{row.succeeded:,}", f"{row.skipped:,}") for row in rows]
+    return Table(("Tool", "Cases", "Succeeded", "Left out"), cells)
+
+
+def skipped(all_skipped: Sequence[SkippedTool]) -> Table:
+    return Table(("Tool", "Reason"), [(each.tool, each.reason) for each in all_skipped])
 
 
 def _outcome(gate: Gate) -> str:
