@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from coordinator.cli import capacity, mock, storm, tools
+from coordinator.cli import capacity, compare, mock, storm, tools
 from coordinator.cli.flags import with_flag_groups
 from coordinator.reports.text import printable
 from farm import __version__
@@ -17,6 +17,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 for _command, _examples in (
     (storm.storm, storm.EXAMPLES),
     (capacity.capacity, capacity.EXAMPLES),
+    (compare.compare, compare.EXAMPLES),
     (tools.tools, tools.EXAMPLES),
     (mock.mock, None),
 ):

@@ -1,0 +1,71 @@
+"""How far a run's figures could be off by chance, judged from its timeline."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean, variance
+
+from coordinator.reports.storm.report import Point, StormReport
+
+__all__ = ["Noise", "noise_of"]
+
+_FEWEST_SECONDS = 3
+_ASSUMED_ERROR = 0.05
+"""For a run too short to show its own."""
+_MOST_CORRELATION = 0.5
+_LARGEST_BURST = 10.0
+"""An outage is one long burst, and must not pass as chance."""
+
+
+@dataclass(frozen=True, slots=True)
+class Noise:
+    """The first three are standard errors of a logarithm."""
+
+    median: float
+    tail: float
+    throughput: float
+    stall: float
+    """How many times worse the worst second's tail was than any that is not beside it."""
+    burst: float
+    """How many errors come at a time."""
+
+
+def noise_of(report: StormReport) -> Noise:
+    whole = [point for point in report.timeline if point.second + 1 <= report.run.duration_s]
+    tail = _log_error([point.p99_ms for point in whole if point.p99_ms])
+    throughput = _log_error([max(1, point.count - point.errors) for point in whole])
+    # Among tools of unlike speed, a second's median jumps from one to another, which is no noise in either.
+    steadier = throughput if report.run.rate is None else tail
+    median = min(_log_error([point.p50_ms for point in whole if point.p50_ms]), steadier)
+    return Noise(median, max(median, tail), throughput, _stall(report.timeline), _burst(report.timeline))
+
+
+def _log_error(values: Sequence[float]) -> float:
+    """Of their mean. Seconds that resemble their neighbours count as fewer, as in an AR(1) process."""
+    logs = [math.log(value) for value in values if value > 0]
+    if len(logs) < _FEWEST_SECONDS:
+        return _ASSUMED_ERROR
+    mean, spread = fmean(logs), variance(logs)
+    if not spread:
+        return 0.0
+    correlation = sum((a - mean) * (b - mean) for a, b in pairwise(logs)) / (spread * (len(logs) - 1))
+    correlation = min(max(correlation, 0.0), _MOST_CORRELATION)
+    return math.sqrt(spread / len(logs) * (1 + correlation) / (1 - correlation))
+
+
+def _stall(timeline: Sequence[Point]) -> float:
+    tails = {point.second: point.p99_ms for point in timeline if point.p99_ms and point.p99_ms > 0}
+    worst = max(tails, key=tails.__getitem__, default=0)
+    elsewhere = [tail for second, tail in tails.items() if abs(second - worst) > 1]
+    return tails[worst] / max(elsewhere) if elsewhere else 1.0
+
+
+def _burst(timeline: Sequence[Point]) -> float:
+    """The variance of each second's errors, over what independent errors would have."""
+    points = [point for point in timeline if point.count > 0]
+    rate = sum(point.errors for point in points) / (sum(point.count for point in points) or 1)
+    if len(points) < 2 or not 0 < rate < 1:
+        return 1.0
+    squares = sum((p.errors - rate * p.count) ** 2 / (rate * (1 - rate) * p.count) for p in points)
+    return min(max(squares / (len(points) - 1), 1.0), _LARGEST_BURST)
