@@ -6,22 +6,25 @@ from typing import Annotated
 
 import typer
 
-from coordinator.cli import capacity, compare, mock, storm, tools
+from coordinator.cli import capacity, compare, fuzz, mock, replay, storm, tools
 from coordinator.cli.flags import with_flag_groups
+from coordinator.cli.help import GroupedCommand
 from coordinator.reports.text import printable
 from farm import __version__
 from farm.errors import FarmError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="rich")
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 for _command, _examples in (
     (storm.storm, storm.EXAMPLES),
+    (fuzz.fuzz, fuzz.EXAMPLES),
+    (replay.replay, replay.EXAMPLES),
     (capacity.capacity, capacity.EXAMPLES),
     (compare.compare, compare.EXAMPLES),
     (tools.tools, tools.EXAMPLES),
     (mock.mock, None),
 ):
-    app.command(epilog=_examples)(with_flag_groups(_command))
+    app.command(cls=GroupedCommand, epilog=_examples)(with_flag_groups(_command))
 
 
 def _show_version(wanted: bool) -> None:

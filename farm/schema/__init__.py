@@ -2,7 +2,7 @@
 
 from farm.schema.canaries import CANARIES, Canary, canaries_in
 from farm.schema.edits import Category
-from farm.schema.errors import SchemaError, Unsatisfiable
+from farm.schema.errors import SchemaError, Unsatisfiable, Unsupported
 from farm.schema.mutator import Mutation, Mutator
 from farm.schema.schema import Schema, best_effort_example
 from farm.schema.shrinking import shrink
@@ -19,6 +19,7 @@ __all__ = [
     "Schema",
     "SchemaError",
     "Unsatisfiable",
+    "Unsupported",
     "Verdict",
     "Violation",
     "best_effort_example",

@@ -45,6 +45,8 @@ CANARIES = (
     Canary("format-expression", "format", "{1337*7331}", _PRODUCT),
     Canary("format-percent", "format", "%s%s%s%d%(x)s"),
     Canary("expression-in-string", "code", "'+str(1337*7331)+'", _PRODUCT),
+    Canary("python-import", "code", "__import__('operator').mul(1337,7331)", _PRODUCT),
+    Canary("javascript-function", "code", "[1337].map(n=>n*7331)[0]", _PRODUCT),
     Canary("sql-union-2", "sql", "x' UNION SELECT 1337*7331,1337*7331-- ", _PRODUCT),
     Canary("sql-union-3", "sql", "x' UNION SELECT 1337*7331,1337*7331,1337*7331-- ", _PRODUCT),
     Canary("sql-union-number", "sql", "0 UNION SELECT 1337*7331", _PRODUCT),

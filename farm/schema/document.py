@@ -10,7 +10,7 @@ import referencing.exceptions
 import referencing.jsonschema
 
 from farm.jsontext import Json, JsonObject
-from farm.schema.errors import SchemaError
+from farm.schema.errors import SchemaError, Unsupported
 from farm.schema.values import Path, brief, pointer
 
 MAX_VALUES = 100_000
@@ -70,7 +70,7 @@ class Document:
         self.root: Json = _bounded_copy(raw, iter(range(MAX_VALUES)), 0)
         declared = raw.get("$schema", "") if isinstance(raw, dict) else ""
         if not isinstance(declared, str) or "draft-03" in declared:
-            raise SchemaError("$schema does not name a supported draft")
+            raise Unsupported("$schema does not name a supported draft")
         self.dialect: Any = next(
             (dialect for name, dialect in _DIALECTS.items() if name in declared),
             jsonschema.Draft202012Validator,
@@ -108,7 +108,8 @@ class Document:
             found = self.resolvers[id(node)].lookup(reference)
         except referencing.exceptions.Unresolvable:
             reason = "leads nowhere" if reference.startswith("#") else "is remote, and is never fetched"
-            raise SchemaError(f"{keyword} {brief(reference, 100)} {reason}") from None
+            problem = SchemaError if reference.startswith("#") else Unsupported
+            raise problem(f"{keyword} {brief(reference, 100)} {reason}") from None
         if not _is_schema(found.contents):
             raise SchemaError(f"{keyword} {brief(reference, 100)} does not lead to a schema")
         if id(found.contents) not in self.resolvers:
@@ -167,17 +168,17 @@ class Document:
             sizes[id(node)] = 1 + sum(n for n, _ in below), 1 + max((n for _, n in below), default=0)
         count, length = sizes[id(node)]
         if count > MAX_FAN_OUT:
-            raise SchemaError(f"over {MAX_FAN_OUT:,} subschemas apply to one value")
+            raise Unsupported(f"over {MAX_FAN_OUT:,} subschemas apply to one value")
         if length + len(chain) > MAX_REFERENCE_CHAIN:
-            raise SchemaError(f"$ref and combinators are nested over {MAX_REFERENCE_CHAIN} deep")
+            raise Unsupported(f"$ref and combinators are nested over {MAX_REFERENCE_CHAIN} deep")
         return count, length
 
 
 def _bounded_copy(value: Json, allowance: Iterator[int], depth: int) -> Json:
     if next(allowance, None) is None:
-        raise SchemaError(f"the schema holds over {MAX_VALUES:,} values")
+        raise Unsupported(f"the schema holds over {MAX_VALUES:,} values")
     if depth > MAX_DEPTH:
-        raise SchemaError(f"the schema is nested over {MAX_DEPTH} deep")
+        raise Unsupported(f"the schema is nested over {MAX_DEPTH} deep")
     if isinstance(value, dict):
         return {key: _bounded_copy(member, allowance, depth + 1) for key, member in value.items()}
     if isinstance(value, list):
@@ -186,4 +187,4 @@ def _bounded_copy(value: Json, allowance: Iterator[int], depth: int) -> Json:
         return value
     if isinstance(value, int | float) and abs(value) < 2**1024 and not math.isnan(value):
         return value
-    raise SchemaError("the schema holds a number that is out of range")
+    raise Unsupported("the schema holds a number that is out of range")

@@ -9,5 +9,9 @@ class Unsatisfiable(SchemaError):
     """It is proven that no value satisfies the schema."""
 
 
+class Unsupported(SchemaError):
+    """The schema may be fine, but is past one of our limits or needs something fetched."""
+
+
 class Undecidable(Exception):
     """Validity can't be judged. Never leaves the package."""

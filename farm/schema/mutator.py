@@ -32,6 +32,7 @@ class Mutation:
 
     `value` is the whole `arguments`, or ABSENT. It shares parts with other cases, so don't change it.
     `path` is the place changed (the last, if several were), and `name` is the same in every run.
+    `origin` is the valid call that was changed.
     """
 
     value: Json
@@ -39,6 +40,7 @@ class Mutation:
     category: Category
     name: str
     description: str
+    origin: Json
 
 
 class Mutator:
@@ -138,6 +140,7 @@ class Mutator:
 
 
 def _mutation(call: Json, changes: tuple[_Change, ...]) -> Mutation:
+    origin = call
     for site, edit in changes:
         call = site.changed(call, partial(edit.make, site))
     return Mutation(
@@ -146,6 +149,7 @@ def _mutation(call: Json, changes: tuple[_Change, ...]) -> Mutation:
         category=changes[0][1].category if len(changes) == 1 else Category.COMBINATION,
         name="+".join(edit.name for _, edit in changes),
         description=" and ".join(_described(*change) for change in changes),
+        origin=origin,
     )
 
 

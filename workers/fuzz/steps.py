@@ -19,15 +19,16 @@ NO_SUCH_NAME = "gauntlet_farm_no_such_name"
 
 
 class Link(msgspec.Struct, frozen=True):
-    """An argument that is taken from the reply to the step before, for as long as it equals `seen`."""
+    """An argument that is taken from an earlier reply of the tool `source`, for as long as it equals `seen`."""
 
     path: tuple[str | int, ...]
+    source: str
     key: str
     seen: Json
 
 
 class Step(msgspec.Struct, frozen=True):
-    """One thing that a client does. `actions.py` says what each action is."""
+    """One thing that a client does. `player.py` says what each action is."""
 
     action: Action
     method: str = ""
@@ -81,3 +82,5 @@ class Case:
     subject: str | None = None
     """The tool, prompt or template whose arguments it varies. A probe has none."""
     arguments: Json = None
+    origin: Json = None
+    """The valid arguments that `arguments` were made from."""

@@ -3,13 +3,14 @@
 Its text is free of secrets, but may hold any character: pass it through `printable` before showing it.
 """
 
+import re
 from collections import Counter
 
 import msgspec
 
 from coordinator.reports import files
 from coordinator.reports.common import FORMAT, Exit, Record, RunWarning, Server, SkippedTool
-from coordinator.reports.text import printable
+from coordinator.reports.text import plural, printable
 from farm import jsontext
 from farm.jsontext import Json
 from workers.fuzz.rules import RULES, SEVERITIES, Severity
@@ -17,6 +18,7 @@ from workers.fuzz.steps import Step
 
 _SHOWN_CHARACTERS = 300
 _SHOWN_STEPS = 12
+_RUN = re.compile(r"(.)\1{59,}")
 
 
 class Finding(Record, frozen=True, kw_only=True):
@@ -102,6 +104,18 @@ class FuzzReport(Record, frozen=True, kw_only=True):
         return {severity: counts[severity] for severity in reversed(SEVERITIES) if counts[severity]}
 
     @property
+    def summary(self) -> list[str]:
+        server, run = self.server, self.run
+        tools = f" to {plural(len(self.tools), 'tool')}" if self.tools else ""
+        counts = ", ".join(f"{count} {severity}" for severity, count in self.by_severity.items())
+        return [
+            f"Server:   {server.name} {server.version} ({server.protocol} over {server.transport})",
+            f"Sent:     {plural(run.cases, 'case')}{tools} in {run.duration_s:,.1f} s, "
+            f"from {plural(run.actors, 'actor')} with seed {run.seed}",
+            f"Findings: {counts or 'none'}",
+        ]
+
+    @property
     def never_accepted(self) -> list[str]:
         return [row.tool for row in self.tools if row.cases and not row.succeeded]
 
@@ -140,6 +154,7 @@ def _plain_step(step: Step) -> Json:
 
 
 def _abridged(text: str) -> str:
-    if len(text) <= _SHOWN_CHARACTERS:
-        return text
-    return f"{text[: _SHOWN_CHARACTERS - 100]}…({len(text):,} characters in all)…{text[-60:]}"
+    short = _RUN.sub(lambda run: f"{run[1] * 4}…({len(run[0]):,} times)", text)
+    if len(short) <= _SHOWN_CHARACTERS:
+        return short
+    return f"{short[: _SHOWN_CHARACTERS - 100]}…({len(text):,} characters in all)…{short[-60:]}"

@@ -1,0 +1,41 @@
+"""The command that shows one finding again, safe to print and to paste."""
+
+import dataclasses
+import shlex
+from pathlib import Path
+
+from coordinator.cli.flags import ServerFlags, ToolFlags
+from coordinator.reports.files import STANDARD_OUTPUT
+from farm.client import Target
+from farm.client.target import public_url
+from farm.redaction import MASK, Redactor
+
+
+def replay_command(target: Target, server: ServerFlags, tools: ToolFlags, report: Path | None) -> str:
+    """`FINGERPRINT` stands for the finding's. Without a report on disk, it names one that is still to write."""
+    path = "REPORT.json" if report in (None, STANDARD_OUTPUT) else str(report)
+    words = [
+        "gauntlet-farm",
+        "replay",
+        f"./{path}" if path.startswith("-") else path,
+        "--finding",
+        "FINGERPRINT",
+    ]
+    words += ["--include-destructive"] * (tools.include_destructive or bool(tools.tool))
+    for field in dataclasses.fields(server):
+        value, name = getattr(server, field.name), "--" + field.name.replace("_", "-")
+        if value == field.default or field.name in ("command", "quiet"):
+            continue
+        for each in value if isinstance(value, list) else [value]:
+            words += [name] if each is True else [name, _public(field.name, each)]
+    words += ["--", *server.command] if server.command else []
+    return shlex.join(map(Redactor(target.secrets()), words))
+
+
+def _public(flag: str, value: object) -> str:
+    text = f"{value:g}" if isinstance(value, float) else str(value)
+    if flag == "header":
+        return f"{text.partition(':')[0]}: {MASK}"
+    if flag in ("http", "oauth_token_url", "oauth_issuer"):
+        return public_url(text)
+    return MASK if flag == "token_command" else text

@@ -1,0 +1,222 @@
+"""Hands work to workers as they finish: batches, then the examination of whatever those turn up."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from coordinator.fuzz.lanes import Lane
+from coordinator.fuzz.layout import probe_lane
+from coordinator.fuzz.ledger import Ledger
+from coordinator.pool import Handle, Pool, WorkerLost
+from coordinator.run import Run
+from workers.fuzz.faults import Fault, Suspect, unconfirmed
+from workers.fuzz.oracles import Symptom
+from workers.fuzz.steps import Case
+from workers.fuzz.worker import Batch, FuzzWorker, Outcome
+
+Job = Callable[[Handle[FuzzWorker]], Awaitable[None]]
+
+_MAX_SEARCHES = 12
+_MAX_BATCHES_AHEAD = 256
+
+
+@dataclass(eq=False)
+class Incident:
+    """Suspects of one crash or stall. On a shared server every worker has one, and most are bystanders."""
+
+    symptom: Symptom
+    suspects: list[Suspect] = field(default_factory=list)
+    explained: bool = False
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        run: Run,
+        pool: Pool[FuzzWorker],
+        ledger: Ledger,
+        lanes: Sequence[Lane],
+        shared: bool,
+        watch_secs: float,
+    ) -> None:
+        self.gone: str | None = None
+        """Why the server cannot be reached any more."""
+        self._run, self._pool, self._ledger, self._all_lanes = run, pool, ledger, lanes
+        self._shared, self._watch_secs = shared, watch_secs
+        self._running: dict[asyncio.Future[Any], Handle[FuzzWorker]] = {}
+        self._examining: set[Lane] = set()
+        self._alone = False
+        """The one job that is running needs the shared server to itself."""
+        self._incidents: list[Incident] = []
+        self._open: Incident | None = None
+        """The incident that batches now in flight may have been caught in."""
+        self._searches = 0
+
+    @property
+    def stopped(self) -> bool:
+        return self.gone is not None or self._run.interrupted.is_set() or not self._pool.alive
+
+    async def sweep(
+        self, lanes: Sequence[Lane], *, one_by_one: bool = False, secs: float = float("inf")
+    ) -> None:
+        deadline = time.monotonic() + secs
+        await self._work(
+            lambda: self._next_job(lanes, one_by_one and self._shared, deadline - time.monotonic())
+        )
+
+    async def watch(self, secs: float) -> None:
+        """Waits for delayed crashes, then looks for the cause of each crash that no case showed alone."""
+        known = {lane.name: lane.known for lane in self._all_lanes}
+
+        async def watch_one(handle: Handle[FuzzWorker]) -> None:
+            self._note(await handle.call(FuzzWorker.watch, secs, known))
+
+        async def watch_all(_: Handle[FuzzWorker]) -> None:
+            await self._pool.each(watch_one)
+
+        jobs: list[Job] = [watch_all]
+        await self._work(lambda: jobs.pop() if jobs else None)
+        await self._work(self._next_search)
+
+    def record_loss(self) -> None:
+        """For a server that never came back: the last crash stands, although it could not be repeated."""
+        for incident in [incident for incident in self._incidents if not incident.explained][-1:]:
+            if suspects := [suspect for suspect in incident.suspects if not suspect.by_gateway]:
+                likeliest = min(suspects, key=lambda suspect: suspect.doubt)
+                subject = likeliest.case.subject if likeliest.case.origin is not None else None
+                self._record(unconfirmed(likeliest.case, likeliest.outage or incident.symptom, subject))
+
+    async def _work(self, next_job: Callable[[], Job | None]) -> None:
+        interrupted = asyncio.ensure_future(self._run.interrupted.wait())
+        try:
+            while not interrupted.done():
+                if not self._running:
+                    self._alone, self._open = False, None
+                busy = set(self._running.values())
+                for handle in self._pool.alive:
+                    if handle not in busy and not self._alone and not self.stopped and (job := next_job()):
+                        self._running[asyncio.ensure_future(job(handle))] = handle
+                if not self._running:
+                    return
+                self._show_progress()
+                await asyncio.wait([*self._running, interrupted], return_when=asyncio.FIRST_COMPLETED)
+                for task in [task for task in self._running if task.done()]:
+                    del self._running[task]
+                    with contextlib.suppress(
+                        WorkerLost
+                    ):  # Its job is still to do, and so is handed out again.
+                        task.result()
+        finally:
+            for task in (*self._running, interrupted):
+                task.cancel()
+            await asyncio.gather(*self._running, interrupted, return_exceptions=True)
+            self._running.clear()
+
+    def _next_job(self, lanes: Sequence[Lane], one_by_one: bool, secs_left: float) -> Job | None:
+        held = next((lane for lane in lanes if lane.suspect and lane not in self._examining), None)
+        if self._shared and self._running and (held or self._open or one_by_one):
+            return None
+        if held:
+            self._alone = self._shared
+            self._examining.add(held)
+            return partial(self._examine, held)
+        ready = [lane for lane in lanes if lane.has_batch and lane.batches_out < _MAX_BATCHES_AHEAD]
+        if not ready or secs_left <= 0:
+            return None
+        # The most telling cases of every lane come first, and running ahead comes last.
+        lane = min(ready, key=lambda lane: (lane.batches_out, lane.done))
+        return partial(self._sweep, lane, lane.take(secs_left))
+
+    async def _sweep(self, lane: Lane, batch: Batch, handle: Handle[FuzzWorker]) -> None:
+        try:
+            outcome = await handle.call(FuzzWorker.sweep, batch)
+        except WorkerLost:
+            lane.give_back(batch)
+            raise
+        lane.receive(batch, outcome)
+        # On stdio a batch that does not count harmed nobody else, and its cases will be played again.
+        if self._shared or outcome.gone:
+            self._note(outcome)
+
+    def _note(self, outcome: Outcome) -> None:
+        self.gone = self.gone or outcome.gone
+        if outcome.suspect and (outage := outcome.suspect.outage):
+            if self._open is None or not self._shared:
+                self._open = Incident(outage)
+                self._incidents.append(self._open)
+            self._open.suspects.append(outcome.suspect)
+
+    async def _examine(self, lane: Lane, handle: Handle[FuzzWorker]) -> None:
+        suspect = lane.suspect
+        assert suspect
+        try:
+            examination = await handle.call(FuzzWorker.examine, lane.name, suspect, lane.known)
+        finally:
+            self._examining.discard(lane)
+        self.gone = self.gone or examination.gone
+        lane.suspect = None
+        lane.tally.succeeded += examination.succeeded
+        for fault in examination.faults:
+            self._record(fault, lane)
+        for symptom in examination.unrepeated:
+            if not (symptom.costly and self._shared):
+                self._incidents.append(Incident(symptom, [suspect]))
+        if any(fault.symptom.costly for fault in examination.faults):
+            for incident in self._incidents:
+                incident.explained |= any(suspect is other for other in incident.suspects)
+
+    def _next_search(self) -> Job | None:
+        if self._running:
+            return None
+        incident = next((each for each in self._incidents if not self._is_explained(each)), None)
+        return partial(self._search, incident) if incident else None
+
+    def _is_explained(self, incident: Incident) -> bool:
+        """The culprit may have been in a batch that ran ahead, and have been found since in another case."""
+        known = {lane.name: lane.known for lane in self._all_lanes}
+        return incident.explained or (
+            incident.symptom.costly
+            and any(
+                each.costly and each.is_set_off_by(case)
+                for suspect in incident.suspects
+                for case in (*suspect.trail, suspect.case)
+                for each in known.get(_lane_of(case), ())
+            )
+        )
+
+    async def _search(self, incident: Incident, handle: Handle[FuzzWorker]) -> None:
+        symptom, first = incident.symptom, min(incident.suspects, key=lambda suspect: suspect.doubt)
+        fault = None
+        # A shared server cannot be made to forget, so only its crashes can be traced to earlier cases.
+        if self._searches < _MAX_SEARCHES and (symptom.rule == "crash" or not self._shared):
+            cases = [case for suspect in incident.suspects for case in (*suspect.trail, suspect.case)]
+            fault = await handle.call(FuzzWorker.blame, cases, symptom, self._watch_secs)
+            self._searches += 1
+        incident.explained = True
+        where = first.case.subject or "the server"
+        if fault:
+            name = _lane_of(fault.case)
+            self._record(fault, next((lane for lane in self._all_lanes if lane.name == name), None))
+        elif symptom.rule == "crash" and not first.by_gateway:
+            self._record(unconfirmed(first.case, symptom, None))
+        elif symptom.rule == "internal-error" and symptom.signature:
+            self._record(unconfirmed(first.case, symptom, first.case.subject))
+        else:
+            self._run.warn("not-repeated", f"Seen once in {where}, and not again: {symptom.summary}")
+
+    def _record(self, fault: Fault, lane: Lane | None = None) -> None:
+        self._ledger.add(fault)
+        if lane:
+            lane.learn(fault.known)
+
+    def _show_progress(self) -> None:
+        cases = sum(lane.tally.cases for lane in self._all_lanes)
+        self._run.listener.progress(f"Fuzzing: {cases:,} cases, {len(self._ledger)} found")
+
+
+def _lane_of(case: Case) -> str:
+    return case.subject if case.subject and case.origin is not None else probe_lane("protocol")

@@ -1,0 +1,191 @@
+"""A fuzz run from start to end: survey, learn, sweep on the pool, report."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence, Set
+from dataclasses import replace
+from pathlib import Path
+
+from coordinator.fuzz.dispatch import Dispatcher
+from coordinator.fuzz.layout import Work, lay_out
+from coordinator.fuzz.ledger import Ledger
+from coordinator.fuzz.offer import Offer, read_offer
+from coordinator.fuzz.options import CHECKS, FuzzOptions
+from coordinator.fuzz.schemas import schema_faults
+from coordinator.pool import open_pool
+from coordinator.reports import files
+from coordinator.reports.fuzz.report import FuzzReport, FuzzRun, ToolRow
+from coordinator.reports.text import plural
+from coordinator.run import Run
+from coordinator.selection import announce, require_tools, select_tools
+from coordinator.survey import Survey, surveying
+from farm.client import FarmError, Http
+from workers.fuzz.bench import ServerGone
+from workers.fuzz.faults import Key, unconfirmed
+from workers.fuzz.lab import Lab, Setup
+from workers.fuzz.learning import Learner
+from workers.fuzz.plan import Plan
+from workers.fuzz.rules import RULES
+from workers.fuzz.subjects import Subject
+from workers.fuzz.worker import FuzzWorker, Tally
+
+__all__ = ["FuzzOptions", "run_fuzz"]
+
+_WATCH_SECS = 1.0
+_TOLERATED_SHARE = 0.1
+"""Of cases that could not be judged. A firewall that stops a few canaries leaves a run complete."""
+
+
+async def run_fuzz(run: Run) -> FuzzReport:
+    options = run.options
+    assert isinstance(options, FuzzOptions)
+    accepted = (
+        files.read_report(Path(options.baseline), "fuzz", FuzzReport).findings if options.baseline else []
+    )
+    async with run.active(), surveying(run) as (found, client):
+        job = _Job(run, options, found)
+        offer = await read_offer(run, client, wanted="protocol" in options.checks and not options.tools)
+        # An HTTP session stays until the end, since deleting one is among the things that crash servers.
+        if client.process:
+            await client.close()
+        async with contextlib.aclosing(job.lab):
+            await job.fuzz(offer)
+        return job.report({finding.fingerprint for finding in accepted})
+
+
+class _Job:
+    def __init__(self, run: Run, options: FuzzOptions, found: Survey) -> None:
+        self._run, self._options, self._found = run, options, found
+        self._selection = select_tools(found, options)
+        require_tools(found, self._selection)
+        announce(run, self._selection)
+        self._tools = [tool.name for tool in self._selection.tools]
+        self._setup = Setup(
+            found.access, tuple(self._selection.tools), options.seed, options.restart_wait_secs
+        )
+        self.lab = Lab(self._setup, run.bearer)
+        """For learning, which comes before the pool since it shows how many actors are worth starting."""
+        self._ledger = Ledger(self._tools)
+        self._work = Work()
+        self._started = time.monotonic()
+        self._actors = self._nodes = 1
+        self._complete = False
+
+    async def fuzz(self, offer: Offer) -> None:
+        for tool in self._selection.tools if "arguments" in self._options.checks else ():
+            for fault in await asyncio.to_thread(schema_faults, tool, self._run.redact):
+                self._ledger.add(fault)
+        if (
+            plans := await self._learn([*map(Subject.of_tool, self._selection.tools), *offer.subjects])
+        ) is None:
+            return
+        self._work = work = await asyncio.to_thread(lay_out, self._options, self._found.server, plans, offer)
+        async with open_pool(self._run, FuzzWorker, work.useful_actors) as pool:
+            self._actors, self._nodes = len(pool.handles), pool.nodes
+            setup = replace(self._setup, access=pool.adapt(self._setup.access))
+            await pool.each(lambda handle: handle.call(FuzzWorker.prepare, setup, work.sources))
+            self._run.underway = True
+            shared = isinstance(self._run.target, Http)
+            dispatcher = Dispatcher(
+                self._run, pool, self._ledger, work.lanes, shared, self._options.watch_secs
+            )
+            await self._sweep(dispatcher)
+            if dispatcher.gone:
+                dispatcher.record_loss()
+                self._warn_gone(dispatcher.gone)
+            self._complete = not dispatcher.stopped
+
+    async def _learn(self, subjects: Sequence[Subject]) -> list[Plan] | None:
+        lab = self.lab
+        learner = Learner(lab, subjects, self._options.seed)
+        try:
+            async for label in learner.learn():
+                self._run.listener.progress(f"Finding a call that {label} accepts")
+            await lab.bench.ready()
+        except ServerGone as gone:
+            suspect = learner.last_outage
+            if suspect is None or suspect.outage is None or suspect.by_gateway:
+                raise FarmError(f"The server stopped answering before it could be tested: {gone}") from None
+            self._ledger.add(unconfirmed(suspect.case, suspect.outage, suspect.case.subject))
+            self._warn_gone(str(gone))
+            return None
+        if not lab.bench.shared:
+            await lab.bench.close()
+        return list(learner.plans.values())
+
+    async def _sweep(self, dispatcher: Dispatcher) -> None:
+        work, options = self._work, self._options
+
+        deadline = time.monotonic() + (options.duration_secs or math.inf)
+
+        async def arguments() -> None:
+            # With a duration, probes have had their time first, and must not leave the tools with none.
+            secs = max(deadline - time.monotonic(), (options.duration_secs or 0) / 2)
+            await dispatcher.sweep(work.tools, secs=secs)
+            await dispatcher.watch(max(_WATCH_SECS, options.watch_secs) if work.tools else 0)
+
+        async def probes() -> None:
+            await dispatcher.sweep(work.protocol)
+            await dispatcher.sweep(work.concurrency, one_by_one=True)
+            await dispatcher.watch(options.watch_secs)
+
+        for phase in (probes, arguments) if options.duration_secs else (arguments, probes):
+            await phase()
+
+    def report(self, baseline: Set[str]) -> FuzzReport:
+        run, options, lanes = self._run, self._options, self._work.lanes
+        sightings = sum((lane.tally.sightings for lane in lanes), Counter[Key]())
+        findings = []
+        for finding in self._ledger.findings(sightings, set(self._tools), baseline):
+            if finding.kind == "warning":
+                rule = RULES[finding.rule]
+                run.warn(rule.name, f"The server {rule.title}. {rule.help}")
+            else:
+                findings.append(finding)
+        tallies = {lane.name: lane.tally for lane in self._work.tools}
+        rows = [
+            ToolRow(name, tally.cases, tally.succeeded, tally.skipped)
+            for name in self._tools
+            if "arguments" in options.checks and (tally := tallies.get(name, Tally()))
+        ]
+        blocked = self._warn_blocked()
+        cases = sum(lane.tally.cases for lane in lanes)
+        accepted = any(row.succeeded for row in rows) if rows else cases > blocked
+        return FuzzReport(
+            server=self._found.server,
+            run=FuzzRun(
+                seed=options.seed,
+                actors=self._actors,
+                nodes=self._nodes,
+                cases=cases,
+                duration_s=round(time.monotonic() - self._started, 1),
+                checks=tuple(check for check in CHECKS if check in options.checks),
+                fail_on=options.fail_on,
+                complete=self._complete and blocked <= _TOLERATED_SHARE * cases,
+                interrupted=run.interrupted.is_set(),
+                # A run that was cut short is incomplete, which says more.
+                tested=accepted or not self._complete or any(finding.steps for finding in findings),
+            ),
+            tools=rows,
+            findings=findings,
+            skipped_tools=self._selection.skipped,
+            warnings=run.warnings,
+        )
+
+    def _warn_blocked(self) -> int:
+        blocked = sum((lane.tally.blocked for lane in self._work.lanes), Counter[str]())
+        for reason, count in sorted(blocked.items()):
+            self._run.warn("not-judged", f"{plural(count, 'case')} could not be judged: {reason}.")
+        return blocked.total()
+
+    def _warn_gone(self, why: str) -> None:
+        advice = ""
+        if isinstance(self._run.target, Http):
+            advice = (
+                f" We waited {self._options.restart_wait_secs:g} s (--restart-wait-secs). To find more than "
+                "the first crash, run it under something that restarts it, or use --stdio."
+            )
+        self._run.warn("server-gone", f"The server did not come back: {why}.{advice}")

@@ -1,0 +1,100 @@
+"""Every fault that was found, merged by cause into findings."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Set
+
+from coordinator.reports.fuzz.report import Finding
+from farm import jsontext
+from farm.jsontext import Json
+from farm.schema import ABSENT
+from workers.fuzz.faults import Fault, Key
+from workers.fuzz.rules import RULES, SEVERITIES
+from workers.fuzz.triggers import changes_between
+
+# The errors that the same open door gives for input that is not well formed.
+_SIDE_EFFECTS_OF_INJECTION = {"sql": ("sql",), "expression": ("template", "format"), "command": ("template",)}
+
+
+class Ledger:
+    def __init__(self, order: Iterable[str | None] = ()) -> None:
+        self._faults: dict[Key, Fault] = {}
+        self._sightings: Counter[Key] = Counter()
+        self._rank = {subject: rank for rank, subject in enumerate(order)}
+
+    def __len__(self) -> int:
+        return len(self._faults)
+
+    def add(self, fault: Fault) -> None:
+        key = fault.known.key
+        self._sightings[key] += 1
+        if key not in self._faults or self._precedence(fault) < self._precedence(self._faults[key]):
+            self._faults[key] = fault
+
+    def findings(self, sightings: Counter[Key], tools: Set[str], baseline: Set[str]) -> list[Finding]:
+        """The worst first. The order in which faults were added makes no difference."""
+        groups: dict[Key, list[Fault]] = defaultdict(list)
+        for fault in sorted(self._faults.values(), key=lambda f: (self._precedence(f), f.known.key.cause)):
+            groups[self._root(fault)].append(fault)
+        findings = []
+        for key, faults in groups.items():
+            fault = next((each for each in faults if each.known.key == key), faults[0])
+            count = sum((sightings + self._sightings)[each.known.key] for each in faults)
+            findings.append(_finding(key, fault, count, tools, baseline))
+        return sorted(findings, key=lambda f: (-SEVERITIES.index(f.severity), f.kind, f.where, f.fingerprint))
+
+    def _precedence(self, fault: Fault) -> tuple[bool, bool, int]:
+        return (
+            not fault.confirmed,
+            fault.case.origin is None,
+            self._rank.get(fault.case.subject, len(self._rank)),
+        )
+
+    def _root(self, fault: Fault) -> Key:
+        """The key of the finding that a fault belongs to."""
+        key = fault.known.key
+        alike = [other for other in self._faults if (other.rule, other.cause) == (key.rule, key.cause)]
+        shared_from = RULES[key.rule].shared_from
+        if shared_from and len(alike) >= shared_from:
+            return Key(key.rule, None, key.cause)
+        if any(other.subject is None for other in alike) and key.rule != "bad-schema":
+            return Key(key.rule, None, key.cause)
+        injections = [f for k, f in self._faults.items() if (k.rule, k.subject) == ("injection", key.subject)]
+        for injection in sorted(injections, key=lambda each: each.known.key.cause):
+            door = injection.known.key
+            if key.rule == "injection" and _same_place(fault, injection):
+                return door
+            if key.rule == "internal-error" and key.cause in _SIDE_EFFECTS_OF_INJECTION.get(door.cause, ()):
+                return door
+        return key
+
+
+def fingerprint(key: Key) -> str:
+    return hashlib.sha256(jsontext.dumps([key.rule, key.subject, key.cause])).hexdigest()[:16]
+
+
+def _same_place(one: Fault, other: Fault) -> bool:
+    """Shrunk alike, two inputs that differ in one string hold their canaries in that one."""
+    changes = changes_between(one.case.arguments, other.case.arguments)
+    return len(changes) <= 1 and all(isinstance(c.value, str) and isinstance(c.usual, str) for c in changes)
+
+
+def _finding(key: Key, fault: Fault, occurrences: int, tools: Set[str], baseline: Set[str]) -> Finding:
+    rule, case = RULES[key.rule], fault.case
+    arguments: Json = None if case.arguments is ABSENT else case.arguments
+    return Finding(
+        fingerprint=fingerprint(key),
+        severity=rule.severity,
+        kind=rule.kind,
+        rule=rule.name,
+        tool=key.subject if key.subject in tools else None,
+        subject=key.subject,
+        category=case.category,
+        description=fault.symptom.summary + (f" ({case.description})" if case.origin is None else ""),
+        arguments=arguments,
+        detail=fault.symptom.detail or fault.symptom.summary,
+        occurrences=occurrences,
+        confirmed=fault.confirmed,
+        known=fingerprint(key) in baseline,
+        steps=case.steps,
+    )

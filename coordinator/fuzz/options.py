@@ -1,0 +1,35 @@
+"""The settings of a fuzz run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from coordinator.options import MAX_SECS, Options, check_range
+from farm.errors import FarmError
+from workers.fuzz.rules import SEVERITIES, Severity
+
+CHECKS = ("arguments", "protocol", "concurrency")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FuzzOptions(Options):
+    """Each field is the flag of the same name."""
+
+    checks: Sequence[str] = CHECKS
+    iterations: int | None = None
+    duration_secs: float | None = None
+    fail_on: Severity = "high"
+    baseline: Path | str | None = None
+    watch_secs: float = 0
+    restart_wait_secs: float = 15
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("--iterations", self.iterations, 1, 10**9)
+        check_range("--duration-secs", self.duration_secs, 0.001, MAX_SECS)
+        check_range("--watch-secs", self.watch_secs, 0, 3600)
+        check_range("--restart-wait-secs", self.restart_wait_secs, 0, 3600)
+        if isinstance(self.checks, str) or not self.checks or not set(self.checks) <= set(CHECKS):
+            raise FarmError(f"--checks takes a list of {', '.join(CHECKS)}, not {self.checks!r}.")
+        if self.fail_on not in SEVERITIES:
+            raise FarmError(f"--fail-on takes one of {', '.join(SEVERITIES)}, not {self.fail_on!r}.")

@@ -1,0 +1,124 @@
+"""Plays a report's findings again, each alone, and reports those that still show."""
+
+import contextlib
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+import msgspec
+
+from coordinator.fuzz.options import FuzzOptions
+from coordinator.fuzz.schemas import schema_faults
+from coordinator.reports.fuzz.report import Finding, FuzzReport, FuzzRun
+from coordinator.reports.text import plural
+from coordinator.run import Run
+from coordinator.selection import select_tools
+from coordinator.survey import Survey, surveying
+from farm import jsontext
+from farm.client import ConnectError
+from farm.protocol.messages import as_object
+from workers.fuzz.bench import ServerGone
+from workers.fuzz.lab import Lab, Setup
+from workers.fuzz.oracles import Symptom
+from workers.fuzz.oracles.wording import strings_in
+from workers.fuzz.steps import Case
+
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+
+
+class _CannotReplay(Exception):
+    pass
+
+
+async def run_replay(run: Run, earlier: FuzzReport) -> FuzzReport:
+    async with run.active():
+        if run.target.protocol is None:
+            # Raw messages are worded for the report's revision, so that one is asked for first.
+            detecting, run.target = run.target, replace(run.target, protocol=earlier.server.protocol)
+            with contextlib.suppress(ConnectError):
+                return await _replay(run, earlier)
+            run.target = detecting
+        return await _replay(run, earlier)
+
+
+async def _replay(run: Run, earlier: FuzzReport) -> FuzzReport:
+    options, started = run.options, time.monotonic()
+    assert isinstance(options, FuzzOptions)
+    async with surveying(run) as (found, client):
+        selection = select_tools(found, options)
+        allowed = {tool.name for tool in selection.tools}
+        findings = [each for each in earlier.findings if not options.tools or each.tool in options.tools]
+        if client.process:
+            await client.close()
+        setup = Setup(found.access, tuple(selection.tools), options.seed, options.restart_wait_secs)
+        showing, played = [], 0
+        run.underway = True
+        async with contextlib.aclosing(Lab(setup, run.bearer)) as lab:
+            # Crashes go last, since a server on HTTP may not come back.
+            for finding in sorted(findings, key=lambda each: each.kind == "crash"):
+                if run.interrupted.is_set():
+                    break
+                run.listener.progress(f"Replaying {played + 1} of {plural(len(findings), 'finding')}")
+                try:
+                    symptom = await _symptom_of(finding, lab, found, allowed)
+                except _CannotReplay as why:
+                    run.warn("not-replayed", f"{finding.fingerprint} was not replayed: {why}.")
+                    continue
+                except ServerGone as gone:
+                    run.warn("server-gone", f"The server did not come back: {gone}.")
+                    break
+                played += 1
+                if symptom:
+                    detail = symptom.detail or symptom.summary
+                    now = msgspec.structs.replace(
+                        finding, detail=detail, occurrences=1, confirmed=True, known=False
+                    )
+                    showing.append(now)
+                else:
+                    run.note(f"No longer shows: {finding.fingerprint}, {finding.kind} in {finding.where}")
+    order = [finding.fingerprint for finding in findings]
+    return FuzzReport(
+        server=found.server,
+        run=FuzzRun(
+            seed=earlier.run.seed,
+            actors=1,
+            cases=played,
+            duration_s=round(time.monotonic() - started, 1),
+            fail_on="info",
+            complete=played == len(findings),
+            interrupted=run.interrupted.is_set(),
+            tested=played > 0 or not earlier.findings,
+        ),
+        tools=[],
+        findings=sorted(showing, key=lambda finding: order.index(finding.fingerprint)),
+        skipped_tools=[],
+        warnings=run.warnings,
+    )
+
+
+async def _symptom_of(finding: Finding, lab: Lab, found: Survey, allowed: set[str]) -> Symptom | None:
+    tools = {tool.name: tool for tool in found.tools}
+    if finding.tool is not None and finding.tool not in tools:
+        raise _CannotReplay(f"the server has no tool {finding.tool}")
+    if finding.rule == "bad-schema" and finding.tool:
+        return next((fault.symptom for fault in schema_faults(tools[finding.tool], lab.redact)), None)
+    if barred := sorted(set(_names_called(finding)) & set(tools) - allowed):
+        raise _CannotReplay(f"it calls {barred[0]}, which is skipped (see --tool and --include-destructive)")
+    if not finding.steps:
+        raise _CannotReplay("the report holds no steps for it")
+    result = await lab.run_alone(Case(finding.steps, finding.category, finding.description))
+    symptom = next((each for each in result.symptoms if each.rule == finding.rule or each.costly), None)
+    last = result.transcript.last
+    if symptom is None and last and last.blocked and last.reply_is_due:
+        raise _CannotReplay(f"it met HTTP {last.status}")
+    return symptom
+
+
+def _names_called(finding: Finding) -> Iterator[str]:
+    """Any string of a raw message counts, since a lenient server may find a call in a damaged one."""
+    for step in finding.steps:
+        yield from strings_in(as_object(step.params).get("name") if step.method != "prompts/get" else None)
+        for quoted in _STRING.findall(step.text):
+            with contextlib.suppress(ValueError):
+                yield jsontext.loads(quoted)

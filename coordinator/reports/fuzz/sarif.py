@@ -1,0 +1,79 @@
+"""A fuzz report as SARIF 2.1.0, with what GitHub code scanning asks beyond that."""
+
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from coordinator.reports.fuzz.locations import Location
+from coordinator.reports.fuzz.report import Finding, FuzzReport
+from coordinator.reports.text import printable, shorten
+from farm import __version__, jsontext
+from farm.jsontext import JsonObject
+from workers.fuzz.rules import RULES, Rule
+
+_LEVELS = {"high": "error", "medium": "warning", "low": "note", "info": "note"}
+_SECURITY_SEVERITIES = {"injection": "8.8", "cross-talk": "7.5", "crash": "7.5", "hang": "7.0"}
+
+
+def fuzz_sarif(report: FuzzReport, locations: Mapping[str | None, Location]) -> bytes:
+    """`locations` is by tool, and has the one for everything else under None."""
+    rules = sorted({finding.rule for finding in report.findings})
+    run = {
+        "tool": {
+            "driver": {
+                "name": "gauntlet-farm",
+                "version": __version__,
+                "rules": [_rule(RULES[name]) for name in rules],
+            }
+        },
+        "invocations": [{"executionSuccessful": report.run.complete and report.run.tested}],
+        "results": [
+            _result(finding, rules.index(finding.rule), locations.get(finding.tool, locations[None]))
+            for finding in report.findings
+        ],
+    }
+    log = {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+    return jsontext.dumps(log, indent=2) + b"\n"
+
+
+def _rule(rule: Rule) -> JsonObject:
+    security = _SECURITY_SEVERITIES.get(rule.kind)
+    return {
+        "id": rule.name,
+        "name": rule.name.title().replace("-", ""),
+        "shortDescription": {"text": f"The server {rule.title}"},
+        "fullDescription": {"text": f"The server {rule.title}. {rule.advice}"},
+        "help": {"text": rule.help},
+        "helpUri": rule.url,
+        "defaultConfiguration": {"level": _LEVELS[rule.severity]},
+        "properties": {"tags": [rule.kind, "security"], "security-severity": security}
+        if security
+        else {"tags": [rule.kind]},
+    }
+
+
+def _result(finding: Finding, rule_index: int, location: Location) -> JsonObject:
+    lines = [printable(f"{shorten(finding.where, 200)}: {finding.description}"), *finding.shown_input]
+    region = {
+        "startLine": location.line,
+        "startColumn": 1,
+        "endLine": location.line,
+        "endColumn": location.width + 1,
+    }
+    return {
+        "ruleId": finding.rule,
+        "ruleIndex": rule_index,
+        "level": _LEVELS[finding.severity],
+        # In a SARIF message, square brackets make a link.
+        "message": {"text": "\n".join(lines).replace("[", "\\[").replace("]", "\\]")},
+        "locations": [
+            {
+                "physicalLocation": {
+                    "artifactLocation": {"uri": quote(location.path, errors="surrogateescape")},
+                    "region": region,
+                }
+            }
+        ],
+        # GitHub reads only this key, and several findings may share a line.
+        "partialFingerprints": {"primaryLocationLineHash": f"{finding.fingerprint}:1"},
+        "properties": {"kind": finding.kind, "confirmed": finding.confirmed, "known": finding.known},
+    }

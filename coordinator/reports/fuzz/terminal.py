@@ -1,0 +1,47 @@
+"""A fuzz report for the terminal: the summary, then the worst first."""
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from coordinator.reports.common import Exit
+from coordinator.reports.fuzz.report import Finding, FuzzReport
+from coordinator.reports.text import plural, printable
+
+_STYLES = {"high": "bold red", "medium": "bold yellow", "low": "bold cyan", "info": "bold"}
+_DETAIL_LINES = 6
+
+
+def fuzz_view(report: FuzzReport, replay_command: str | None = None) -> RenderableType:
+    """In `replay_command`, `FINGERPRINT` stands for each finding's own."""
+    parts: list[RenderableType] = [Text(printable(line)) for line in report.summary]
+    for finding in report.findings:
+        parts += [Text(), *_finding(finding, replay_command)]
+    notes = [f"Skipped {each.tool}: {each.reason}" for each in report.skipped_tools]
+    if report.never_accepted:
+        notes.append(f"Never accepted a call, and so barely tested: {', '.join(report.never_accepted)}")
+    notes += [f"Warning: {warning.message}" for warning in report.warnings]
+    if notes:
+        parts += [Text(), *(Text(printable(note), "yellow") for note in notes)]
+    style = "bold green" if report.exit_code is Exit.PASSED else "bold red"
+    return Group(*parts, Text(), Text(report.verdict, style))
+
+
+def _finding(finding: Finding, replay_command: str | None) -> list[RenderableType]:
+    marks = [finding.fingerprint, f"seen {plural(finding.occurrences, 'time')}"]
+    marks += ["not confirmed"] * (not finding.confirmed) + ["known"] * finding.known
+    heading = Text.assemble(
+        (finding.severity.upper(), _STYLES[finding.severity]),
+        (f" {finding.kind} in {printable(finding.where)}", "bold"),
+        (f"  ({', '.join(marks)})", "dim"),
+    )
+    lines = [Text(printable(finding.description))]
+    lines += [Text(f"input:  {line}") for line in finding.shown_input]
+    if finding.detail not in finding.description:
+        tail = finding.detail.splitlines()[-_DETAIL_LINES:]
+        lines += [Text(f"| {printable(line)}", "dim") for line in tail]
+    parts: list[RenderableType] = [heading, Padding(Group(*lines), (0, 0, 0, 2))]
+    if replay_command:
+        command = printable(replay_command.replace("FINGERPRINT", finding.fingerprint, 1))
+        parts.append(Text(f"  replay: {command}", no_wrap=True, overflow="ignore"))
+    return parts

@@ -1,0 +1,165 @@
+"""Keeps a server ready for the next case: launches it again, or waits until it is back."""
+
+import asyncio
+import contextlib
+import re
+import time
+from collections.abc import Mapping, Sequence
+
+from farm.client import Bearer, FarmError, Http, Kind
+from farm.protocol.headers import Mirrors
+from workers.fuzz.conversation import Conversation
+from workers.fuzz.player import Player
+from workers.fuzz.steps import CHECK, Step
+from workers.fuzz.transcript import INTERNAL_ERROR, Exchange, Transcript
+from workers.fuzz.wires import StdioWire, StreamableWire
+from workers.worker import Access
+
+_LAUNCHES = 3
+_POLL_SECS = 0.05
+_MAX_RETIRED = 64
+_NO_SUCH_SESSION = re.compile(r"(no valid|invalid|unknown) session|session.{0,20}(not found|expired)", re.I)
+
+
+class ServerGone(FarmError):
+    """It cannot be launched or reached any more."""
+
+
+class Bench:
+    def __init__(
+        self, access: Access, bearer: Bearer, mirrors: Mapping[str, Mirrors], restart_wait_secs: float
+    ) -> None:
+        self.shared = isinstance(access.target, Http)
+        """Others use this server too, and we cannot restart it."""
+        self.timeout_secs = access.timeout_secs
+        self.generation = 0
+        """Goes up whenever the server may have lost its state."""
+        self.used = False
+        """A case has been played since then."""
+        self._access, self._bearer, self._mirrors = access, bearer, mirrors
+        self._restart_wait_secs = restart_wait_secs
+        self._main: Conversation | None = None
+        self._live: list[Conversation] = []
+        # Deleting a session can itself crash a server, so that waits for the end or for a step that says so.
+        self._retired: list[Conversation] = []
+
+    async def play(self, steps: Sequence[Step], patience_secs: float | None = None) -> Transcript:
+        """Raises ServerGone, and CallError at a limit of our own."""
+        transcript = await self._play(steps, patience_secs or self.timeout_secs)
+        if any(map(_lost_its_session, transcript.exchanges)):  # It never ran.
+            transcript = await self._play(steps, patience_secs or self.timeout_secs)
+        return transcript
+
+    async def ready(self) -> Conversation:
+        deadline, launches = time.monotonic() + self._restart_wait_secs, 0
+        while self._main is None:
+            why = await self._open_main()
+            launches += 1
+            if self._main is None:
+                if time.monotonic() > deadline if self.shared else launches >= _LAUNCHES:
+                    raise ServerGone(self._bearer.redact.excerpt(why))
+                await asyncio.sleep(min(_POLL_SECS * launches, 0.5))
+        return self._main
+
+    async def reset(self) -> None:
+        """The next case gets a new server, or on HTTP a new session."""
+        self._main, self.used = None, False
+        self.generation += 1
+        await self._retire(list(self._live))
+
+    async def close(self) -> None:
+        self._main = None
+        sessions, self._live, self._retired = self._live + self._retired, [], []
+        await asyncio.gather(*(session.close() for session in sessions))
+
+    async def _play(self, steps: Sequence[Step], patience_secs: float) -> Transcript:
+        main = await self.ready()
+        self.used = True
+        earlier, started = main.transcript, time.monotonic()
+        player = Player(self._access, main, self._connect, patience_secs)
+        transcript = player.transcript
+        # What came between two cases must not go unheard.
+        transcript.junk, transcript.unwanted = earlier.junk, earlier.unwanted
+        mark = main.wire.process.stderr_total if isinstance(main.wire, StdioWire) else 0
+        for step in steps:
+            await player.perform(step)
+            if not transcript.serving:
+                break
+        await player.check_if_in_doubt()
+        transcript.secs = time.monotonic() - started
+
+        for session in self._live:
+            session.forget_waiting()
+            session.transcript = Transcript(session.revision)
+        last = player.sessions.get(0)
+        if last and isinstance(last.wire, StdioWire):
+            transcript.exit = last.wire.exit.message if last.wire.exit else None
+            since = mark if last is main else 0
+            transcript.stderr = self._bearer.redact(last.wire.process.stderr_since(since))
+        if last is not main or self._is_spoiled(transcript):
+            await self.reset()
+        elif len(self._live) > 1:
+            await self._retire([session for session in self._live if session is not main])
+        return transcript
+
+    def _is_spoiled(self, transcript: Transcript) -> bool:
+        heard = [*transcript.exchanges, *filter(None, [transcript.check])]
+        still_busy = any(e.failure and e.failure.kind in (Kind.TIMEOUT, Kind.TOO_LARGE) for e in heard)
+        return not transcript.serving or still_busy or any(map(_lost_its_session, heard))
+
+    async def _open_main(self) -> str:
+        """Returns why it failed, if it did."""
+        try:
+            session = await self._connect()
+        except (FarmError, TimeoutError) as error:
+            await self._retire(list(self._live))
+            return str(error) or "it does not answer"
+        player = Player(self._access, session, self._connect, max(self.timeout_secs, 1.0))
+        await player.perform(Step("handshake"))
+        heard = player.transcript
+        if heard.last is None or heard.last.succeeded:
+            await player.perform(CHECK)
+            if heard.check and heard.check.error.get("code") == INTERNAL_ERROR:  # Its way to say "unknown".
+                session.check_method = "tools/list"
+                await player.perform(CHECK)
+        outcome = heard.check or heard.last
+        assert outcome
+        if heard.check and heard.serving and outcome.reply and not outcome.blocked:
+            self._main, session.transcript = session, Transcript(session.revision)
+            return ""
+        await self._retire([session])
+        return outcome.failure.message if outcome.failure else outcome.text or f"HTTP {outcome.status}"
+
+    async def _connect(self) -> Conversation:
+        if not self.shared and self._live:
+            await self.reset()
+        # A session that is closed within a case is no longer ours to end.
+        self._live = [session for session in self._live if not session.closed]
+        session = Conversation(self._access.target, self._bearer, self._mirrors)
+        self._live.append(session)
+        await asyncio.wait_for(session.wire.open(), self._access.connect_timeout_secs)
+        return session
+
+    async def _retire(self, sessions: list[Conversation]) -> None:
+        for session in sessions:
+            if isinstance(session.wire, StreamableWire) and not session.closed:
+                self._retired.append(session)
+            else:
+                await session.close()
+            with contextlib.suppress(ValueError):
+                self._live.remove(session)
+        while len(self._retired) > _MAX_RETIRED:
+            await self._retired.pop(0).close()
+
+
+def _lost_its_session(exchange: Exchange) -> bool:
+    if (
+        exchange.step.session
+        or exchange.step.headers
+        or exchange.step.action == "raw"
+        or exchange.status not in (400, 404)
+    ):
+        return False
+    return bool(_NO_SUCH_SESSION.search(exchange.text[:500])) or (
+        exchange.status == 404 and not exchange.reply
+    )

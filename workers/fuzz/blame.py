@@ -1,0 +1,84 @@
+"""Finds the cause of a symptom that its case does not show alone: a delayed crash, or state left behind."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+
+from workers.fuzz.faults import Fault, Key, Known
+from workers.fuzz.lab import Lab
+from workers.fuzz.oracles import Symptom
+from workers.fuzz.plan import Plan
+from workers.fuzz.steps import CHECK, Case, Step
+from workers.fuzz.triage import Narrowing
+
+_FIRST_WATCH_SECS = 3.0
+_MOMENT_SECS = 0.1
+
+
+async def blame(
+    lab: Lab, cases: Sequence[Case], symptom: Symptom, plans: Mapping[str, Plan], watch_secs: float
+) -> Fault | None:
+    """The shortest run of `cases` that shows it on a new server. Raises ServerGone."""
+    search = _Search(lab, symptom)
+    watch_secs = max(watch_secs, _FIRST_WATCH_SECS) if symptom.rule == "crash" else 0
+    # Most often it is the case just before, whose reply got out first.
+    if watch_secs and await search.shows(cases[-2:-1], _MOMENT_SECS):
+        cases, watch_secs = cases[-2:-1], _MOMENT_SECS
+    elif await search.shows(cases, watch_secs):
+        # No delay is longer than it took to crash from the very start.
+        watch_secs = min(watch_secs, round(search.secs + 0.2, 1))
+        cases = await search.fewest(cases, watch_secs)
+    else:
+        return None
+    first, last, symptom = cases[0], cases[-1], search.symptom
+    if len(cases) == 1 and last.origin is not None and last.subject:
+        return await Narrowing(lab, plans[last.subject], last, symptom, (), _watch(watch_secs)).fault()
+    case = replace(last, steps=_script(cases, watch_secs))
+    if len(cases) == 1:
+        key = Key(symptom.rule, None, symptom.signature or last.category)
+        return Fault(Known(key, symptom.signature, symptom.costly, group=last.category), case, symptom, True)
+    key = Key(symptom.rule, last.subject, symptom.signature or f"after {first.subject or first.category}")
+    case = replace(case, category="sequence", description=f"{first.description}, then {last.description}")
+    return Fault(Known(key, symptom.signature, symptom.costly), case, symptom, confirmed=True)
+
+
+class _Search:
+    def __init__(self, lab: Lab, symptom: Symptom) -> None:
+        self._lab, self.symptom = lab, symptom
+        self.secs = 0.0
+        """How long it took when it last showed."""
+        self._first = True
+
+    async def shows(self, cases: Sequence[Case], watch_secs: float) -> bool:
+        if not cases:
+            return False
+        result = await self._lab.run_alone(Case(_script(cases, watch_secs), "", ""))
+        # The first sighting of a crash may have missed its last words.
+        if self._first and self.symptom.costly and result.costly:
+            self.symptom = result.symptoms[0]
+        if shown := result.showing(self.symptom):
+            self.symptom, self.secs, self._first = shown, result.transcript.secs, False
+        return shown is not None
+
+    async def fewest(self, cases: Sequence[Case], watch_secs: float) -> Sequence[Case]:
+        head = cases[: await _least(len(cases), lambda n: self.shows(cases[:n], watch_secs))]
+        if len(head) == 1 or await self.shows(head[-1:], watch_secs):
+            return head[-1:]
+        tail = head[-await _least(len(head), lambda n: self.shows(head[-n:], watch_secs)) :]
+        ends = [tail[0], tail[-1]]
+        return ends if len(tail) > 2 and await self.shows(ends, watch_secs) else tail
+
+
+async def _least(most: int, enough: Callable[[int], Awaitable[bool]]) -> int:
+    too_few = 0
+    while most - too_few > 1:
+        middle = (most + too_few) // 2
+        too_few, most = (too_few, middle) if await enough(middle) else (middle, most)
+    return most
+
+
+def _watch(secs: float) -> tuple[Step, ...]:
+    return (Step("wait", secs=secs),) if secs else ()
+
+
+def _script(cases: Sequence[Case], watch_secs: float) -> tuple[Step, ...]:
+    return (*(step for case in cases for step in case.steps if step != CHECK), *_watch(watch_secs), CHECK)

@@ -1,0 +1,189 @@
+"""One session on a wire: it words requests for the revision, and matches whatever comes back to them."""
+
+import asyncio
+import codecs
+import contextlib
+import time
+from collections.abc import Mapping
+
+from farm import jsontext
+from farm.client import Bearer, CallError, Failure, Kind, Target
+from farm.jsontext import Json, JsonObject
+from farm.protocol import requests
+from farm.protocol.headers import Headers, Mirrors, param_headers, routing_headers
+from farm.protocol.limits import check_nesting
+from farm.protocol.messages import as_object
+from farm.protocol.revisions import MODERN
+from workers.fuzz.steps import Step
+from workers.fuzz.transcript import Exchange, Transcript
+from workers.fuzz.wires import wire_for
+
+CAPABILITIES: JsonObject = {"elicitation": {}, "sampling": {}}
+ANSWERS: Mapping[str, JsonObject] = {
+    "ping": {},
+    "roots/list": {"roots": []},
+    "elicitation/create": {"action": "decline"},
+    "sampling/createMessage": {
+        "role": "assistant",
+        "model": "none",
+        "content": {"type": "text", "text": "OK"},
+    },
+}
+UNANSWERED = Step("raw", expect="survival")
+"""For our own notifications and responses."""
+
+_MAX_ODDITIES = 16
+_MAX_REMEMBERED = 512
+
+
+def envelope(revision: str, method: str, params: Json, request_id: Json) -> JsonObject:
+    if revision == MODERN:
+        given = as_object(params)
+        params = {**given, "_meta": {**requests.modern_meta(CAPABILITIES), **as_object(given.get("_meta"))}}
+    # The id comes last, as the TypeScript SDK writes it, which shows up a server that scans for the first.
+    return {
+        "jsonrpc": "2.0",
+        "method": method,
+        **({} if params is None else {"params": params}),
+        "id": request_id,
+    }
+
+
+def handshake_params(revision: str) -> JsonObject:
+    return {"protocolVersion": revision, "capabilities": CAPABILITIES, "clientInfo": requests.CLIENT_INFO}
+
+
+class Conversation:
+    def __init__(self, target: Target, bearer: Bearer, mirrors: Mapping[str, Mirrors]) -> None:
+        assert target.protocol
+        self.revision = target.protocol
+        self.transcript = Transcript(self.revision)
+        """Where what it hears goes. The player sets a new one for each case."""
+        self.wire = wire_for(target, bearer, self)
+        self.has_answered = self.closed = False
+        self.last_heard = 0.0
+        self.check_method = "server/discover" if self.revision == MODERN else "ping"
+        self._mirrors = mirrors
+        self._ids = requests.request_ids()
+        self._waiting: dict[Exchange, None] = {}
+        self._by_id: dict[str, Exchange] = {}
+        """Recent requests, answered ones too. The key is the id's `repr`, since `1` is not `"1"`."""
+
+    def request(self, step: Step, params: Json, marker: str = "") -> Exchange:
+        message = envelope(
+            self.revision, step.method, params, next(self._ids) if step.id is None else step.id
+        )
+        return self._send(Exchange(step, message, jsontext.dumps(message), marker))
+
+    def raw(self, step: Step, body: bytes) -> Exchange:
+        try:
+            message = jsontext.loads(body.decode("utf-8-sig", "replace"))
+        except ValueError:
+            message = None
+        return self._send(Exchange(step, message, body))
+
+    async def close(self) -> None:
+        await self.wire.close()
+        self.closed = True
+
+    def give_up(self, exchange: Exchange, waited_secs: float) -> None:
+        self.end(exchange, Failure(Kind.TIMEOUT, f"no reply within {waited_secs * 1000:.0f} ms"))
+
+    def hear(self, data: bytes, carrier: Exchange | None = None) -> None:
+        if not data or data.isspace():
+            return
+        try:
+            check_nesting(data)
+            value = jsontext.loads(data.removeprefix(codecs.BOM_UTF8).decode(errors="replace"))
+        except CallError as error:
+            self.end(carrier, error.failure) if carrier else self.end_all(error.failure)
+            return
+        except ValueError:
+            value = None
+        for message in value if isinstance(value, list) and value else [value]:
+            if not _is_message(message):
+                if len(self.transcript.junk) < _MAX_ODDITIES:
+                    self.transcript.junk.append(data[:65536])
+            elif "method" not in message:
+                self._take_reply(message, carrier, in_batch=isinstance(value, list))
+            elif message.get("id") is not None:
+                self._answer(message)
+
+    def end(self, exchange: Exchange, failure: Failure | None) -> None:
+        if exchange in self._waiting:
+            del self._waiting[exchange]
+            exchange.failure, exchange.secs = failure, time.monotonic() - exchange.sent
+            exchange.ended.set()
+
+    def end_all(self, failure: Failure) -> None:
+        for exchange in list(self._waiting):
+            self.end(exchange, failure)
+
+    def forget_waiting(self) -> None:
+        """What is still unanswered at the end of a case was allowed to be."""
+        for exchange in list(self._waiting):
+            self.end(exchange, None)
+
+    def _send(self, exchange: Exchange) -> Exchange:
+        if exchange.id is not None:
+            self._by_id[repr(exchange.id)] = exchange
+            if len(self._by_id) > _MAX_REMEMBERED:
+                del self._by_id[next(iter(self._by_id))]
+        self.expect(exchange)
+        self.wire.send(exchange, self._mirrored_headers(exchange))
+        return exchange
+
+    def expect(self, exchange: Exchange) -> None:
+        self._waiting[exchange] = None
+
+    def _mirrored_headers(self, exchange: Exchange) -> Headers:
+        if self.revision != MODERN or not isinstance(exchange.method, str):
+            return ()
+        name = exchange.params.get("name") if exchange.method == "tools/call" else None
+        mirrors = self._mirrors.get(name, ()) if isinstance(name, str) else ()
+        arguments = exchange.params.get("arguments")
+        return routing_headers(exchange.method, exchange.params) + param_headers(mirrors, arguments)
+
+    def _take_reply(self, reply: JsonObject, carrier: Exchange | None, in_batch: bool) -> None:
+        self.has_answered, self.last_heard = True, time.monotonic()
+        exchange = carrier or self._by_id.get(repr(reply.get("id"))) or self._likely_owner(reply)
+        if exchange is not None and exchange.reply is None:
+            exchange.reply = reply
+            self.end(exchange, None)
+        # An error without an id says that something could not be read, and may come more than once.
+        elif not in_batch and (reply.get("id") is not None or "error" not in reply):
+            malformed = (
+                exchange is not None and exchange.step.action == "raw" and exchange.step.expect != "reply"
+            )
+            if not malformed and len(self.transcript.unwanted) < _MAX_ODDITIES:
+                self.transcript.unwanted.append(reply)
+
+    def _likely_owner(self, reply: JsonObject) -> Exchange | None:
+        """For a reply whose id we never sent: the oldest message that could have caused it."""
+        unanswered = [exchange for exchange in self._waiting if exchange.step is not UNANSWERED]
+        if reply.get("id") is None and "error" in reply:
+            unanswered = [exchange for exchange in unanswered if exchange.step.action != "check"]
+        return unanswered[0] if unanswered else None
+
+    def _answer(self, request: JsonObject) -> None:
+        self.transcript.asked = True
+        odd = next((e.step.answer for e in self._waiting if e.step.answer is not None), None)
+        if odd is None:
+            body = requests.response(request["id"], ANSWERS.get(str(request["method"])))
+        else:
+            body = jsontext.dumps({"jsonrpc": "2.0", "id": request["id"], **as_object(odd)})
+        self.wire.send(Exchange(UNANSWERED, None, body), ())
+
+
+async def until_ended(exchange: Exchange, secs: float) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(secs):
+            await exchange.ended.wait()
+    return exchange.ended.is_set()
+
+
+def _is_message(value: Json) -> bool:
+    """A log line in JSON is not one, though it may have an `error` or a `method`."""
+    if not isinstance(value, dict):
+        return False
+    return "jsonrpc" in value or ("id" in value and ("result" in value or "error" in value))

@@ -1,0 +1,119 @@
+"""Finds a call that each subject accepts, since a tool that refuses everything has not been tested."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from farm import jsontext
+from farm.jsontext import Json
+from farm.schema import Schema, SchemaError
+from farm.schema.schema import best_effort_schema
+from farm.schema.values import replaced
+from workers.fuzz import guesses
+from workers.fuzz.faults import Suspect
+from workers.fuzz.guesses import Source
+from workers.fuzz.habits import learn_echo, learn_wait, with_short_waits
+from workers.fuzz.harvest import harvest
+from workers.fuzz.lab import Lab, Result
+from workers.fuzz.plan import Plan
+from workers.fuzz.rules import RULES
+from workers.fuzz.subjects import Subject
+
+_EXAMPLES = 6
+_MAX_TRIES = 40
+_MAX_OUTAGES = 2
+_LONGEST_CHAIN = 3
+
+
+class Learner:
+    """One learner does it all, in order, so that the plans do not depend on the number of workers."""
+
+    def __init__(self, lab: Lab, subjects: Sequence[Subject], seed: int) -> None:
+        self.plans: dict[str, Plan] = {}
+        self.last_outage: Suspect | None = None
+        """To blame if the server does not come back."""
+        self._lab, self._subjects, self._seed = lab, subjects, seed
+        self._schemas: dict[str, Schema] = {}
+        self._sources: dict[str, Source] = {}
+        self._refusals: dict[str, str] = {}
+        self._outages: dict[str, int] = {}
+
+    async def learn(self) -> AsyncIterator[str]:
+        """Yields each subject's label as it gets to it. Raises ServerGone."""
+        for subject in self._subjects:
+            yield subject.label
+            self._schemas[subject.label] = best_effort_schema(subject.schema, self._seed)
+            await self._try(self._guesses(subject))
+        for _ in range(_LONGEST_CHAIN):
+            before = dict(self._sources)
+            for plan in list(self.plans.values()):
+                if not plan.links:
+                    yield plan.subject.label
+                    sources = [source for source in self._sources.values() if not source.needs(plan.subject)]
+                    await self._try(guesses.from_replies(plan, sources))
+            if self._sources == before:
+                break
+        for label, plan in self.plans.items():
+            if plan.works and plan.subject.is_tool:
+                yield label
+                plan = await learn_wait(self._run, plan, self._schemas[label])
+                self.plans[label] = await learn_echo(self._run, plan, self._schemas[label])
+
+    def _guesses(self, subject: Subject) -> Iterator[Plan]:
+        schema = self._schemas[subject.label]
+        examples: list[Json] = []
+        for index in range(_EXAMPLES):
+            try:
+                examples.append(with_short_waits(schema.example(self._seed, index), schema))
+            except SchemaError:
+                continue
+            yield Plan(subject, examples[-1])
+        first = examples[0] if examples else {}
+        yield Plan(subject, first)
+        words = guesses.likely_words(subject.description, self._refusals.get(subject.label, ""))
+        for word in words:
+            for path, value in guesses.leaves(first):
+                if isinstance(value, str):
+                    yield Plan(subject, replaced(first, path, word))
+
+    async def _try(self, candidates: Iterator[Plan]) -> None:
+        """Keeps the first that works, or else the first that is accepted, or else the first."""
+        tried: set[tuple[bytes, int]] = set()
+        for plan in islice(candidates, 5 * _MAX_TRIES):
+            label = plan.subject.label
+            self.plans.setdefault(label, plan)
+            if len(tried) >= _MAX_TRIES or self._outages.get(label, 0) >= _MAX_OUTAGES:
+                return
+            written = (jsontext.dumps(plan.base), len(plan.setup))
+            if written in tried or (tried and self._schemas[label].is_valid(plan.base) is False):
+                continue
+            tried.add(written)
+            result = await self._run(plan, plan.base)
+            if result is None or (last := result.transcript.last) is None:
+                continue
+            if last.blocked:
+                return
+            if not result.succeeded:
+                self._refusals.setdefault(label, last.text[:1000])
+                continue
+            # A fault in the envelope is the server's, and leaves the tool as good as any for a probe.
+            works = all(RULES[symptom.rule].kind == "protocol" for symptom in result.symptoms)
+            self.plans[label] = plan = replace(
+                plan, works=works, secs=last.secs, asks=result.transcript.asked
+            )
+            if works and plan.subject.is_tool:
+                found = harvest(last).items()
+                self._sources[label] = Source(
+                    plan, {k: v for k, v in found if self._lab.redact(str(v)) == str(v)}
+                )
+            return
+
+    async def _run(self, plan: Plan, arguments: Json) -> Result | None:
+        case = plan.case(arguments, "ordinary", "an ordinary call", arguments)
+        if case is None:
+            return None
+        result = await self._lab.run(case)
+        if result.costly:
+            self.last_outage = result.suspect(case)
+            self._outages[plan.subject.label] = self._outages.get(plan.subject.label, 0) + 1
+        return result

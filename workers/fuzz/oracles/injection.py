@@ -1,0 +1,49 @@
+"""Canaries that were evaluated."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from farm.client import Tool
+from farm.schema import Canary, canaries_in
+from farm.schema.canaries import CANARIES
+from workers.fuzz.oracles.symptom import Contracts, Symptom
+from workers.fuzz.oracles.wording import strings_in
+from workers.fuzz.transcript import Transcript
+
+_EVIDENCE = sorted({canary.evidence for canary in CANARIES if canary.evidence})
+_DOES_SUMS = re.compile(r"calc|math|arithmetic|expr|formula|eval|comput", re.I)
+# One call of `eval` runs several kinds of payload.
+_SINKS = {"template": "expression", "format": "expression", "code": "expression"}
+_CONTEXT = 150
+
+
+def evaluated(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
+    for exchange in transcript.exchanges:
+        said = repr(exchange.reply)
+        if not any(evidence in said for evidence in _EVIDENCE):
+            continue
+        uri = exchange.params.get("uri")
+        sent = unquote(uri) if isinstance(uri, str) else exchange.params.get("arguments")
+        contract = contracts.of(exchange)
+        canaries = canaries_in(sent)
+        for canary in canaries if len(canaries) == 1 else ():  # Of several, any might have left it.
+            if not canary.evidence or (at := said.find(canary.evidence)) < 0:
+                continue
+            echoed = any(canary.evidence in text for text in strings_in(sent))
+            if not echoed and not (contract and _is_its_job(contract.tool, canary)):
+                # A file that was read is not copied into a report.
+                near = "" if canary.kind == "path" else f"\n{said[max(0, at - _CONTEXT) : at + _CONTEXT]}"
+                yield Symptom(
+                    "injection",
+                    _SINKS.get(canary.kind, canary.kind),
+                    f"A {canary.kind} canary was evaluated",
+                    f"The reply holds {canary.evidence!r}, which only evaluating the input gives.{near}",
+                )
+
+
+def _is_its_job(tool: Tool, canary: Canary) -> bool:
+    """A calculator is meant to multiply, and may well ignore the signs around a product."""
+    if "1337*7331" not in canary.payload:
+        return False
+    return bool(_DOES_SUMS.search(f"{tool.name} {tool.description[:200]}"))

@@ -1,0 +1,114 @@
+"""How Python, JavaScript, Go, Rust, Java and .NET word the exceptions that nobody throws on purpose.
+
+One fault often has several wordings, so each belongs to a family, and the family is the signature.
+"""
+
+import re
+
+# No author writes these as a refusal, so they count wherever they stand. A group sharpens the signature.
+_UNMISTAKABLE = {
+    "null": r"'NoneType' object has no attribute '(\w+)'|'NoneType' object is not|of type 'NoneType'"
+    r"|Cannot (?:read|set) propert(?:y|ies) of (?:undefined|null)(?: \((?:read|sett)ing '([A-Za-z_]\w*)'\))?"
+    r"|Cannot read property '|Cannot destructure|Cannot convert undefined or null|(?:undefined|null) is not an? "
+    r"|nil pointer dereference|assignment to entry in nil map|unwrap\(\)` on a `None`|NullPointerException"
+    r"|Cannot invoke \".*\" because|NullReferenceException|ArgumentNullException|Object reference not set"
+    r"|Nullable object must have a value|Value cannot be null\. \(Param",
+    "index": r"(?:list|string|tuple|array|assignment|pop|object) index out of range|\bIndexError\b"
+    r"|pop from (?:an )?empty"
+    r"|index out of range \[|slice bounds out of range|index out of bounds: the len|out of range for slice"
+    r"|OutOfBoundsException|out of bounds for length|IndexOutOfRangeException|Index was out(?:side| of range)"
+    r"|ArgumentOutOfRangeException|slice index starts at|(?:not enough|too many) values to unpack",
+    "empty": r"\(\) (?:arg is an empty sequence|iterable argument is empty)|reduce\(\) of empty|Reduce of empty array"
+    r"|NoSuchElementException|Sequence contains no|\bStopIteration\b|Cannot choose from an empty sequence",
+    "division": r"ZeroDivisionError|(?:float|integer|complex) (?:floor )?(?:division|modulo)(?: or modulo)? by zero"
+    r"|integer divide by zero|attempt to (?:divide by zero|calculate the remainder)|(?<!\w )/ by zero"
+    r"|DivideByZeroException|Attempted to divide by zero|decimal\.Division",
+    "overflow": r"OverflowError|OverflowException|too large to convert to|integer division result too large"
+    r"|attempt to \w+ with overflow|capacity overflow|(?:integer|long) overflow$|resulted in an overflow"
+    r"|cannot fit 'int' into|Invalid (?:array|string|typed array) length|Invalid count value|makeslice: "
+    r"|cannot convert float (?:infinity|NaN)|MemoryError|NegativeArraySize|repeated string is too long"
+    r"|for integer string conversion|Numerical result out of range|negative Repeat count",
+    "type": r"object has no attribute '|object is not (?:subscriptable|iterable|callable)|unsupported operand type"
+    r"|not supported between instances of|can only concatenate|unhashable type|indices must be integers"
+    r"|object cannot be interpreted as an integer|has no len\(\)|can't multiply sequence|must be real number, not"
+    r"|\(\) argument (?:\d+ )?must be|expected (?:string or bytes-like|str, bytes or os|str instance)"
+    r"|missing \d+ required (?:positional|keyword-only) argument|got an unexpected keyword argument"
+    r"|got multiple values for|is not JSON serializable|\bAttributeError\b|[\w)\]] is not (?:a function|iterable)"
+    r"|Cannot convert (?:object to primitive|a BigInt)|Cannot mix BigInt|Converting circular structure"
+    r"|interface conversion: |ClassCastException|InvalidCastException|Unable to cast object",
+    "name": r"\bname '\w+' is not defined|UnboundLocalError|cannot access local variable|ReferenceError"
+    r"|referenced before assignment|' before initialization",
+    "key": r"\bKeyError\b|KeyNotFoundException|was not present in the dictionary|no entry found for key"
+    r"|An item with the same key|changed size during iteration|ConcurrentModificationException",
+    "recursion": r"maximum recursion depth|RecursionError|Maximum call stack size|[sS]tack ?[oO]verflow(?:Err|Exc|$)"
+    r"|overflowed its stack|goroutine stack exceeds",
+    "encoding": r"codec can't (?:en|de)code|Unicode(?:En|De)codeError|surrogates not allowed|not a char boundary"
+    r"|\bURIError\b",
+    "sql": r"sqlite3\.\w+Error|SQLITE_ERROR|unrecognized token: |near \".*\": syntax error|SQLSTATE|SQLException"
+    r"|syntax error at or near|error in your SQL syntax|unterminated quoted string at|Unclosed quotation mark"
+    r"|SELECTs to the left and right of UNION|You can only execute one statement|no such column: ",
+    "template": r"jinja2\.exceptions|TemplateSyntaxError|/bin/(?:ba)?sh: .*[sS]yntax error",
+    "panic": r"\bpanic(?: recovered)?: |\bpanicked (?:at|with)|runtime error: |unwrap\(\)` on an `Err`"
+    r"|\bAssertionError\b",
+}
+# An author may catch these and pass them on after words of their own, so they count only at the start.
+_WHEN_BARE = {
+    "division": r"(?:division|modulo) by zero$",
+    "overflow": r"date value out of range|days=-?\d+; must have magnitude|year -?\d+ is out of range"
+    r"|year must be in 1\.\.9999|math range error|timestamp out of range|Invalid time value$"
+    r"|Exceeds the limit \(\d+|to\w+\(\) (?:digits |radix )?argument must be|signed integer is (?:greater|less)"
+    r"|\[Errno (?:75|84)\] Value too large",
+    "domain": r"math domain error|expected a (?:nonnegative|positive) input|range\(\) arg 3 must not be zero"
+    r"|slice step cannot be zero|empty range (?:for|in) randrange|negative shift count|empty separator$"
+    r"|Sample larger than population|\w+\(\) not defined for negative|\w+ requires at least \w+ data point"
+    r"|no median for empty|substring not found$|list\.\w+\(x\): x not in list|.{1,80} is not in list$",
+    "parse": r"invalid literal for int\(\)|could not convert string to float|Invalid isoformat string"
+    r"|time data .* does not match format|day (?:is out of range for month|\d+ must be in range)"
+    r"|(?:month|hour|minute|second) must be in \d+\.\.\d+|badly formed hexadecimal UUID|Incorrect padding$"
+    r"|Expecting (?:value|property name|',' delimiter).*: line \d|Extra data: line|Unterminated string starting"
+    r"|Unexpected (?:token .*JSON|end of JSON input|non-whitespace character after JSON)|.* in JSON at position \d"
+    r"|Invalid base64-encoded string|Invalid IPv6 URL$|For input string: |strconv\.\w+: parsing"
+    r"|The input string .* was not in a correct format|Input string was not in a correct format"
+    r"|Cannot convert .* to a BigInt|The number .* cannot be converted to a BigInt",
+    "regex": r"Invalid regular expression: /|(?:unterminated (?:character set|subpattern)|nothing to repeat"
+    r"|missing \), unterminated subpattern|bad escape|unbalanced parenthesis|multiple repeat).* at position \d",
+    "format": r"not (?:enough arguments for format|all arguments converted)|unsupported format character"
+    r"|Single '[{}]' encountered|Replacement index \d+ out of range|expected '}' before end of string",
+    "encoding": r"URI malformed$|(?:\w+: )?embedded null (?:byte|character)",
+    "name": r"[A-Za-z_$][\w$]* is not defined$",
+    "key": r"'[^' ]*'$",
+}
+_NAMED = r"\b(?:java\.[a-z.]+|System\.(?:\w+\.)*)(?!IllegalArgument|Argument)(\w+(?:Exception|Error))\b"
+_STACK = r"Traceback \(most recent call last\)|\n\s+at \S.*[:(].*\d+\)?$|goroutine \d+ \[running\]"
+_ERROR_CLASS = r"(?:[\w.]*(?:Error|Exception|error)(?: \[\w+\])?: )*"
+# What SDKs and catch-all handlers put before an exception's own words.
+_PREAMBLE = re.compile(
+    r"(?:(?:MCP error -?\d+|Error (?:executing|calling|in|rendering|reading|creating) [^:\n]{1,80}"
+    r"|Internal(?: server)? error|(?:An )?(?:unexpected|unhandled) (?:error|exception)(?: occurred)?"
+    r"|(?:Tool )?(?:execution |call )?(?:failed|error)"
+    r"|An error occurred(?: invoking '[^']*')?|fatal(?: error)?):\s+)*",
+    re.I,
+)
+
+_ANYWHERE = [(family, re.compile(pattern, re.M)) for family, pattern in _UNMISTAKABLE.items()]
+_AT_START = [(family, re.compile(f"{_ERROR_CLASS}(?:{pattern})")) for family, pattern in _WHEN_BARE.items()]
+_OTHERWISE = re.compile(f"{_NAMED}|{_STACK}", re.M)
+
+
+def without_preamble(text: str) -> str:
+    match = _PREAMBLE.match(text)
+    return text[match.end() if match else 0 :].strip()
+
+
+def family_of(text: str) -> str | None:
+    """The family of the exception in a message, or None if the message may be a deliberate one."""
+    text = without_preamble(text)
+    for family, pattern in _ANYWHERE:
+        if match := pattern.search(text):
+            return " ".join([family, *filter(None, match.groups())])
+    for family, pattern in _AT_START:
+        if pattern.match(text):
+            return family
+    if match := _OTHERWISE.search(text):
+        return match[1] or "stack trace"
+    return None

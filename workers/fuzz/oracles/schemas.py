@@ -1,0 +1,56 @@
+"""A tool against its own schemas."""
+
+import re
+from collections.abc import Iterator
+
+from farm.jsontext import Json
+from farm.protocol.revisions import REVISIONS
+from farm.schema import Violation
+from farm.schema.values import at, pointer
+from workers.fuzz.oracles.symptom import Contracts, Symptom
+from workers.fuzz.transcript import Transcript
+
+_WITH_OUTPUT_SCHEMAS = REVISIONS[: REVISIONS.index("2025-06-18") + 1]
+_REFUSAL_IN_WORDS = re.compile(
+    r'\W*(?:error|invalid|failed|validation)\b|\{\s*"(?:error"|(?:ok|success)":\s*false)', re.I
+)
+
+
+def broken_output(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
+    for exchange in transcript.exchanges if transcript.revision in _WITH_OUTPUT_SCHEMAS else ():
+        contract = contracts.of(exchange)
+        if not (exchange.succeeded and contract and contract.output):
+            continue
+        if "structuredContent" not in exchange.result:
+            yield Symptom("output-schema", "missing", "The result has no structuredContent", exchange.text)
+        elif violations := contract.output.violations(exchange.result["structuredContent"]):
+            field = next((step for step in violations[0].path if isinstance(step, str)), "")
+            yield Symptom("output-schema", f"/{field}", _describe(violations[0]), _describe_all(violations))
+
+
+def accepted_invalid(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
+    for exchange in transcript.exchanges:
+        contract = contracts.of(exchange)
+        if not (exchange.succeeded and contract and contract.input) or exchange.step.action != "request":
+            continue
+        arguments = exchange.params.get("arguments", {})
+        # Taking `null` or `[]` for no arguments is the SDK's doing, and not the tool's.
+        if not isinstance(arguments, dict) or _REFUSAL_IN_WORDS.match(exchange.text):
+            continue
+        if violations := [v for v in contract.input.violations(arguments) if _is_beyond_doubt(v, arguments)]:
+            summary = f"Accepted although {_describe(violations[0])}"
+            yield Symptom("accepted-invalid", "input", summary, _describe_all(violations))
+
+
+def _is_beyond_doubt(violation: Violation, arguments: Json) -> bool:
+    """Dialects of regular expressions differ on a final line break, and on what a digit or a letter is."""
+    value = at(arguments, violation.path)
+    return violation.keyword != "pattern" or (value.isascii() and value.isprintable())
+
+
+def _describe(violation: Violation) -> str:
+    return f"{pointer(violation.path)}: {violation.message}"
+
+
+def _describe_all(violations: list[Violation]) -> str:
+    return "\n".join(map(_describe, violations[:10]))

@@ -1,0 +1,42 @@
+"""Reduces a server's words to the part that does not depend on the input."""
+
+import re
+from collections.abc import Iterator
+
+from farm.jsontext import Json
+
+_LONGEST_READ = 4000
+_SHORTEST_ECHO = 4
+_MAX_ECHOES = 200
+_VARYING = re.compile(r"""(?<!\w)(['"`]).*?(\1|$)|\S*[\d/\\]\S*|[{\[(=].*""")
+
+
+def strings_in(value: Json) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item[:_MAX_ECHOES]
+        elif isinstance(item, str):
+            yield item
+
+
+def without_echoes(text: str, sent: Json) -> str:
+    """Our own input proves nothing, whatever it looks like."""
+    echoes = {echo for echo in strings_in(sent) if len(echo) >= _SHORTEST_ECHO}
+    for echo in sorted(echoes, key=lambda echo: (-len(echo), echo))[:_MAX_ECHOES]:
+        if echo in text and not echo.isalpha():
+            text = text.replace(echo, "0")
+    return text
+
+
+def gist(line: str, most_words: int, sent: Json = None) -> str:
+    """The first words of a line, up to the first that we sent, without quotations, numbers and paths."""
+    ours = {word for text in strings_in(sent) for word in re.findall(r"[A-Za-z]{2,}", text[:200])}
+    line = re.sub(r"^\W*\[([A-Za-z]+)\]", r"\1", line[:_LONGEST_READ])
+    words = re.findall(r"[A-Za-z]{2,}", _VARYING.sub(" ", line))[:most_words]
+    return " ".join(
+        words[: next((n for n, word in enumerate(words) if n and word in ours), most_words)]
+    ).lower()

@@ -1,0 +1,90 @@
+"""Many calls and sessions at once."""
+
+from collections.abc import Iterator
+
+from farm.jsontext import Json
+from farm.protocol.messages import as_object
+from farm.schema import hints
+from farm.schema.schema import best_effort_schema
+from farm.schema.values import replaced
+from workers.fuzz.habits import asking_for
+from workers.fuzz.plan import Plan
+from workers.fuzz.probes.ground import Ground, probe
+from workers.fuzz.steps import CHECK, MARKER, Case, Step
+
+_SETTLE = Step("settle")
+_MAX_TOOLS = 24
+_MAX_BULKY_TOOLS = 3
+_OVERLAPPING = 8
+_CLIENTS = 4
+_BURST = 200
+_BURST_SECS = 0.5
+_BULK_BYTES = 64 * 1024
+_SIZE_WORDS = {"size": _BULK_BYTES, "bytes": _BULK_BYTES, "length": _BULK_BYTES, "kb": 64, "kib": 64}
+_SESSIONS_PER_ROUND = 20
+_CHURN_SECS = 8
+
+
+def markers(ground: Ground) -> Iterator[Case]:
+    for plan in [plan for plan in ground.plans if plan.echo][:_MAX_TOOLS]:
+        assert plan.echo
+        arguments, name = replaced(plan.base, plan.echo, MARKER), plan.subject.name
+        if plan.wait:
+            schema = best_effort_schema(plan.subject.schema, 0)
+            arguments = asking_for(arguments, plan.wait, schema, (0.05,)) or arguments
+        steps = [*plan.setup, _start(plan, arguments, _OVERLAPPING), _SETTLE]
+        yield probe("overlap", f"{_OVERLAPPING} overlapping calls of {name}", *steps, subject=name)
+        if ground.transport != "stdio":
+            clients = range(1, _CLIENTS + 1)
+            steps = [Step(action, session=n) for n in clients for action in ("connect", "handshake")]
+            for request_id in (0, 1, 2):
+                steps += [*(_start(plan, arguments, 1, n, request_id) for n in clients), _SETTLE]
+            description = f"{_CLIENTS} clients that call {name} with the same ids"
+            yield probe("overlap", description, *plan.setup, *steps, subject=name)
+
+
+def bursts(ground: Ground) -> Iterator[Case]:
+    for plan in ground.plans[:_MAX_TOOLS]:
+        # Even a server that takes them one by one is soon done.
+        count = (
+            _BURST if plan.secs * _BURST < 4 * _BURST_SECS else _OVERLAPPING if plan.secs < _BURST_SECS else 2
+        )
+        steps = (*plan.setup, _start(plan, plan.base, count), _SETTLE)
+        yield probe("overlap", f"a burst of {count} calls of {plan.subject.name}", *steps)
+    bulky = [(plan, arguments) for plan in ground.plans if (arguments := _bulky(plan))]
+    bulky.sort(key=lambda each: (each[0].wait is not None, not each[0].subject.read_only))
+    for plan, arguments in bulky[:_MAX_BULKY_TOOLS]:
+        steps = (*plan.setup, _start(plan, arguments, _BURST), _SETTLE)
+        yield probe("overlap", f"a burst of {_BURST} calls of {plan.subject.name} with large replies", *steps)
+
+
+def blocking(ground: Ground) -> Iterator[Case]:
+    """A server may take calls in turn, but not so that a ping times out behind a few of them."""
+    for call in ground.slow_calls((0.8, 1, 0.3, 0.2, 0.1)):
+        steps = (*call.started(count=_OVERLAPPING), Step("wait", secs=0.05), CHECK, _SETTLE)
+        yield probe("overlap", f"a ping behind {_OVERLAPPING} calls of {call.plan.subject.name}", *steps)
+
+
+def churn(ground: Ground) -> Iterator[Case]:
+    method, params = ground.ordinary
+    step = Step("churn", method, params, count=_SESSIONS_PER_ROUND, secs=_CHURN_SECS)
+    yield probe("session", "sessions opened and ended in turn", step)
+
+
+def _start(plan: Plan, arguments: Json, count: int, session: int = 0, request_id: int | None = None) -> Step:
+    params = plan.subject.params(arguments)
+    return Step("start", "tools/call", params, session=session, id=request_id, count=count, links=plan.links)
+
+
+def _bulky(plan: Plan) -> Json:
+    """Arguments that are likely to get a large reply, or None."""
+    schema = best_effort_schema(plan.subject.schema, 0)
+    options = [
+        {**plan.base, name: _SIZE_WORDS[word]}
+        for name in as_object(as_object(schema.raw).get("properties"))
+        for word in hints.words(name)[-1:]
+        if word in _SIZE_WORDS and isinstance(plan.base, dict)
+    ]
+    if plan.echo:
+        options.append(replaced(plan.base, plan.echo, MARKER.ljust(_BULK_BYTES, "a")))
+    return next((arguments for arguments in options if schema.is_valid(arguments)), None)

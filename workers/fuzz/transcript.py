@@ -1,0 +1,134 @@
+"""What happened while a case was played. Oracles judge this, and nothing else."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from farm.errors import Failure
+from farm.jsontext import Json, JsonObject
+from farm.protocol.messages import as_list, as_object
+from workers.fuzz.steps import Step
+
+INTERNAL_ERROR = -32603
+GATEWAY_STATUSES = (502, 503, 504)
+_NOT_LET_IN = (401, 403, 407, 429, *GATEWAY_STATUSES)
+
+
+@dataclass(eq=False)
+class Exchange:
+    """One message that was sent, and what came of it."""
+
+    step: Step
+    message: Json
+    """None if it is not JSON."""
+    body: bytes
+    marker: str = ""
+    reply: JsonObject | None = None
+    status: int | None = None
+    """On HTTP."""
+    failure: Failure | None = None
+    """Why no reply came, or the bad HTTP status that came with one."""
+    cancelled: bool = False
+    sent: float = field(default_factory=time.monotonic)
+    secs: float = 0
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def id(self) -> Json:
+        return as_object(self.message).get("id")
+
+    @property
+    def method(self) -> Json:
+        return as_object(self.message).get("method")
+
+    @property
+    def params(self) -> JsonObject:
+        return as_object(as_object(self.message).get("params"))
+
+    @property
+    def result(self) -> JsonObject:
+        return as_object(as_object(self.reply).get("result"))
+
+    @property
+    def error(self) -> JsonObject:
+        return as_object(as_object(self.reply).get("error"))
+
+    @property
+    def reply_is_due(self) -> bool:
+        return self.step.expect == "reply" and not self.cancelled
+
+    @property
+    def succeeded(self) -> bool:
+        return (
+            self.reply is not None
+            and isinstance(self.reply.get("result"), dict)
+            and self.reply.get("error") is None
+            and not self.result.get("isError")
+            and self.result.get("resultType") != "input_required"
+        )
+
+    @property
+    def blocked(self) -> bool:
+        """Credentials, a rate limit or a gateway kept it from the server."""
+        return self.status in _NOT_LET_IN
+
+    @property
+    def failed_inside(self) -> bool:
+        """The server owned up to a failure of its own."""
+        server_error = (self.status or 0) >= 500 and not self.blocked
+        return server_error or self.error.get("code") == INTERNAL_ERROR
+
+    @cached_property
+    def text(self) -> str:
+        """The words of the reply, or of the HTTP error. Read it only once the exchange has ended."""
+        if self.error:
+            data = self.error.get("data")
+            return str(self.error.get("message", "")) + (f": {data}" if data else "")
+        if self.reply is None:
+            return self.failure.body[:65536].decode(errors="replace") if self.failure else ""
+        texts = (as_object(block).get("text") for block in as_list(self.result.get("content")))
+        return "\n".join(text for text in texts if isinstance(text, str))
+
+
+@dataclass(frozen=True, slots=True)
+class Footprint:
+    memory_bytes: int
+    children: int
+
+
+@dataclass
+class Transcript:
+    revision: str
+    exchanges: list[Exchange] = field(default_factory=list)
+    junk: list[bytes] = field(default_factory=list)
+    """Output that is no JSON-RPC message."""
+    unwanted: list[JsonObject] = field(default_factory=list)
+    """Replies that nothing was waiting for."""
+    asked: bool = False
+    """The server made a request of its own."""
+    stderr: str = ""
+    exit: str | None = None
+    """How a launched server ended, if it did so unbidden."""
+    check: Exchange | None = None
+    """The latest request that only asked whether it still serves."""
+    outlived_input: bool = False
+    footprints: list[Footprint] = field(default_factory=list)
+    """After each round of a `churn` step."""
+    sessions_per_round: int = 0
+    secs: float = 0
+
+    @property
+    def serving(self) -> bool:
+        check = self.check
+        if self.exit or check is None:
+            return not self.exit
+        return (
+            not check.failed_inside
+            and check.status not in GATEWAY_STATUSES
+            and bool(check.reply or check.status)
+        )
+
+    @property
+    def last(self) -> Exchange | None:
+        return self.exchanges[-1] if self.exchanges else None
