@@ -54,6 +54,12 @@ class OpenLoop(Dispatcher):
     def _begin(self) -> None:
         self._dispatch()
 
+    def free(self, caller: Caller, now: int, failure: Failure | None = None) -> None:
+        if failure is None and not self._capped and self._next_due != NEVER:
+            self._idle.append(caller)  # The usual case: calls are still to come, so nothing else can matter.
+        else:
+            super().free(caller, now, failure)
+
     def _reuse(self, caller: Caller, failure: Failure | None) -> None:
         self._idle.append(caller)
         if self._next_due == NEVER:

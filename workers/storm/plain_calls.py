@@ -74,7 +74,7 @@ class PlainCaller(Call):
         return True
 
     def answered(self, message: Message, raw: bytes, now: int) -> None:
-        tally, result = self._tally, message.result
+        tally, result, due = self._tally, message.result, self._due
         assert tally is not None
         if (
             result is None
@@ -82,11 +82,14 @@ class PlainCaller(Call):
             or result.resultType == "input_required"
             or message.error is not None
         ):
-            self._recorder.answered(tally, message, raw, self._due or self.sent, self.sent, now)
-        elif self._due is None and (micros := (now - self.sent) // 1000) < self._quick_micros:
-            tally.latency.counts[micros] += 1  # What the recorder would do, without its three calls.
+            self._recorder.answered(tally, message, raw, due or self.sent, self.sent, now)
+        elif (micros := (now - (due or self.sent)) // 1000) < self._quick_micros:
+            # What the recorder would do, without the calls to get there.
+            tally.latency.counts[micros] += 1
+            if due:
+                tally.from_send.counts[(now - self.sent) // 1000] += 1
         else:
-            self._recorder.succeeded(tally, self._due or self.sent, self.sent, now)
+            self._recorder.succeeded(tally, due or self.sent, self.sent, now)
         if now < self._dispatcher.keep_going_until and (turn := next(self._turns, None)):
             self.request, self._tally = turn
             self.sent = now  # One reading of the clock ends a call and starts the next.

@@ -15,14 +15,23 @@ import httptools
 from farm.client.http.engine import Exchange, closed_as_idle, network_failure
 from farm.client.transport import Call, clock
 from farm.errors import Failure, Kind
-from farm.protocol.limits import ALWAYS_SHALLOW_BYTES, HEAD_TOO_LARGE, MAX_HEADER_BYTES, is_head_too_large
+from farm.protocol.limits import (
+    ALWAYS_SHALLOW_BYTES,
+    HEAD_TOO_LARGE,
+    MAX_HEADER_BYTES,
+    is_head_too_large,
+    is_surely_shallow,
+)
 from farm.protocol.messages import DECODE_ERRORS, decode
 
 _CHUNKED_EVENTS = -1
 _MAX_KNOWN_HEADS = 512
-# A chunked body that is one chunk, which is one event, whose data is one line.
+_LONGEST_KNOWN_HEAD = 4096
+_CR, _LF = b"\r\n"  # As numbers, which `in` finds with memchr.
+# A chunked body that is one chunk, which is one event. With DOTALL, `.*` jumps to the end without a scan.
 _one_event = re.compile(
-    rb"([0-9a-fA-F]{1,4})\r\n((?:event: message\r?\n)?(?:id: [ -~]*\r?\n)?data: (.*)\n\r?\n)\r\n0\r\n\r\n"
+    rb"([0-9a-fA-F]{1,4})\r\n((?:event: message\r?\n)?(?:id: [ -~]*\r?\n)?data: (.*\})\r?\n\r?\n)\r\n0\r\n\r\n",
+    re.DOTALL,
 ).fullmatch
 
 
@@ -98,9 +107,9 @@ class Connection(asyncio.Protocol):
             length = self._known_heads.get(head)
             if length == _CHUNKED_EVENTS and (event := _one_event(body)):
                 size, chunk, body = event.groups()
-                if int(size, 16) == len(chunk) and b"\r" not in body[:-1]:
+                if int(size, 16) == len(chunk) and _CR not in body and _LF not in body:
                     length = len(body)
-            if length == len(body) <= ALWAYS_SHALLOW_BYTES:
+            if length == len(body) and (length <= ALWAYS_SHALLOW_BYTES or is_surely_shallow(body)):
                 try:
                     message = decode(body)
                 except DECODE_ERRORS:
@@ -153,7 +162,7 @@ class Connection(asyncio.Protocol):
 
     def _remember_head(self, data: bytes) -> None:
         headers, media_type = self._headers, self._headers.get("content-type", "")
-        if not data.startswith(b"HTTP/1.1 200") or "content-encoding" in headers or len(data) > 4096:
+        if not data.startswith(b"HTTP/1.1 200") or "content-encoding" in headers:
             return
         if media_type.startswith("application/json") and "content-length" in headers:
             length = int(headers["content-length"])
@@ -163,7 +172,8 @@ class Connection(asyncio.Protocol):
             return
         if len(self._known_heads) >= _MAX_KNOWN_HEADS:
             self._known_heads.clear()
-        self._known_heads[data.partition(b"\r\n\r\n")[0]] = length
+        if (end := data.find(b"\r\n\r\n", 0, _LONGEST_KNOWN_HEAD)) > 0:
+            self._known_heads[data[:end]] = length
 
     def on_message_begin(self) -> None:
         if self._complete:

@@ -6,6 +6,7 @@ from urllib.parse import quote, urlsplit
 
 from farm.client.http.engine import Exchange, network_failure
 from farm.client.http.fast_connection import Connection, Pool
+from farm.client.http.fast_tls import TlsLayer
 from farm.client.target import origin
 from farm.client.tls import Tls, ssl_context
 from farm.client.transport import Call
@@ -63,10 +64,18 @@ class FastEngine(Pool):
             connection.drop()
 
     async def _connect(self) -> Connection:
+        connection = Connection(self)
+        tls = self._context and TlsLayer(connection, self._context, self._host)
         try:
-            _, connection = await self._loop.create_connection(
-                lambda: Connection(self), self._host, self._port, ssl=self._context
+            transport, _ = await self._loop.create_connection(
+                lambda: tls or connection, self._host, self._port
             )
+            if tls:
+                try:
+                    await tls.ready
+                except asyncio.CancelledError:
+                    transport.abort()
+                    raise
         except OSError as error:
             raise CallError(network_failure(error, Kind.CONNECT)) from None
         if connection not in self.connections:
