@@ -1,0 +1,81 @@
+"""Running a job from Python, as in a test:
+
+    report = storm(Stdio(["python", "server.py"]), StormOptions(requests=500, threshold_p95_ms=50))
+    assert report.passed, report.verdict
+
+Each function blocks until its job is done. What the command would refuse with exit code 2 raises FarmError.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import uvloop
+
+from coordinator.auth import ClientCredentials, TokenCommand
+from coordinator.client_config import target_from_config
+from coordinator.fuzz.job import run_fuzz
+from coordinator.fuzz.options import FuzzOptions
+from coordinator.reports.files import to_json
+from coordinator.reports.fuzz.report import FuzzReport
+from coordinator.reports.storm.report import CapacityReport, StormReport
+from coordinator.run import Run
+from coordinator.storm.capacity import run_capacity
+from coordinator.storm.job import run_storm
+from coordinator.storm.options import CapacityOptions, StormOptions
+from farm.client import FarmError, Http, Stdio, Target, Tls
+from workers.storm.schedule import Stage
+
+__all__ = [
+    "CapacityOptions",
+    "CapacityReport",
+    "ClientCredentials",
+    "FarmError",
+    "FuzzOptions",
+    "FuzzReport",
+    "Http",
+    "Stage",
+    "Stdio",
+    "StormOptions",
+    "StormReport",
+    "Tls",
+    "TokenCommand",
+    "capacity",
+    "fuzz",
+    "storm",
+    "target_from_config",
+    "to_json",
+]
+
+T = TypeVar("T")
+
+
+def storm(target: Target, options: StormOptions | None = None) -> StormReport:
+    return _run(run_storm, Run(target, options or StormOptions()))
+
+
+def capacity(target: Target, options: CapacityOptions) -> CapacityReport:
+    return _run(run_capacity, Run(target, options))
+
+
+def fuzz(target: Target, options: FuzzOptions | None = None) -> FuzzReport:
+    return _run(run_fuzz, Run(target, options or FuzzOptions()))
+
+
+def _run(job: Callable[[Run], Awaitable[T]], run: Run) -> T:
+    """On a thread and a loop of its own, since the caller may have a running loop, as a notebook does."""
+    started: Future[asyncio.Future[T]] = Future()
+
+    async def main() -> T:
+        started.set_result(task := asyncio.ensure_future(job(run)))
+        return await task
+
+    with ThreadPoolExecutor(1) as thread:
+        outcome = thread.submit(lambda: uvloop.run(main()))
+        try:
+            return outcome.result()
+        finally:
+            if not outcome.done():  # Ctrl-C. Leaving the block waits for the job to clean up.
+                task = started.result()
+                task.get_loop().call_soon_threadsafe(task.cancel)
