@@ -14,6 +14,7 @@ _FEWEST_SECONDS = 3
 _ASSUMED_ERROR = 0.05
 """For a run too short to show its own."""
 _MOST_CORRELATION = 0.5
+_SMALLEST_STALL = 2.0
 _LARGEST_BURST = 10.0
 """An outage is one long burst, and must not pass as chance."""
 
@@ -26,7 +27,7 @@ class Noise:
     tail: float
     throughput: float
     stall: float
-    """How many times worse the worst second's tail was than any that is not beside it."""
+    """How many times worse the worst second's tail was than any that is not beside it, if it stood out."""
     burst: float
     """How many errors come at a time."""
 
@@ -38,7 +39,7 @@ def noise_of(report: StormReport) -> Noise:
     # Among tools of unlike speed, a second's median jumps from one to another, which is no noise in either.
     steadier = throughput if report.run.rate is None else tail
     median = min(_log_error([point.p50_ms for point in whole if point.p50_ms]), steadier)
-    return Noise(median, max(median, tail), throughput, _stall(report.timeline), _burst(report.timeline))
+    return Noise(median, tail, throughput, _stall(report.timeline), _burst(report.timeline))
 
 
 def _log_error(values: Sequence[float]) -> float:
@@ -58,7 +59,8 @@ def _stall(timeline: Sequence[Point]) -> float:
     tails = {point.second: point.p99_ms for point in timeline if point.p99_ms and point.p99_ms > 0}
     worst = max(tails, key=tails.__getitem__, default=0)
     elsewhere = [tail for second, tail in tails.items() if abs(second - worst) > 1]
-    return tails[worst] / max(elsewhere) if elsewhere else 1.0
+    ratio = tails[worst] / max(elsewhere) if elsewhere else 1.0
+    return ratio if ratio >= _SMALLEST_STALL else 1.0
 
 
 def _burst(timeline: Sequence[Point]) -> float:
@@ -68,4 +70,6 @@ def _burst(timeline: Sequence[Point]) -> float:
     if len(points) < 2 or not 0 < rate < 1:
         return 1.0
     squares = sum((p.errors - rate * p.count) ** 2 / (rate * (1 - rate) * p.count) for p in points)
-    return min(max(squares / (len(points) - 1), 1.0), _LARGEST_BURST)
+    freedom = len(points) - 1
+    by_chance = math.sqrt(2 / freedom)  # One standard error of the ratio itself.
+    return min(max(squares / freedom - by_chance, 1.0), _LARGEST_BURST)

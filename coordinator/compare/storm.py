@@ -29,7 +29,7 @@ class _Quantile:
 
 
 _QUANTILES = (
-    _Quantile("p50_ms", 0.5, 2, DRIFT, 0.5),
+    _Quantile("p50_ms", 0.5, 2, DRIFT, 1),
     _Quantile("p95_ms", 0.95, 3, 1.2, 2),
     _Quantile("p99_ms", 0.99, 4, 1.3, 5),
 )
@@ -58,7 +58,7 @@ def compare_storms(old: StormReport, new: StormReport, tolerance_pct: float) -> 
     if pair.sent_only:
         message = "Since the generator fell behind, only the calls sent are compared, timed from the send."
         warnings.append(RunWarning("timed-from-send", message))
-    changes = []
+    changes: list[Change] = []
     for tool in shared:
         changes += pair.latencies(before[tool], after[tool])
         changes.append(pair.errors(tool, [before[tool]], [after[tool]]))

@@ -42,7 +42,8 @@ def describe_load(report: StormReport) -> str:
     if run.rate is None:
         return f"{plural(run.concurrency or 0, 'call')} in flight"
     staged = f" on average over {len(run.stages)} stages" if len(run.stages) > 1 else ""
-    return f"{run.rate:,g} calls/s{staged}, {run.arrivals} arrivals"
+    rate = per_second(run.rate) if staged else f"{run.rate:,g}"
+    return f"{rate} calls/s{staged}, {run.arrivals} arrivals"
 
 
 def tools(rows: Sequence[Row], heading: str = "Tool") -> Table:

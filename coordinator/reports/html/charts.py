@@ -137,7 +137,8 @@ def _over_time(report: StormReport) -> list[Chart]:
         Series("p50", every_x, [point.p50_ms for point in points], "teal"),
         Series("p99", every_x, [point.p99_ms for point in points], "violet"),
     ]
-    errors = [Series("errors", every_x, [point.errors for point in points], "red", "bars")]
+    failed = [point.errors for point in points]
+    errors = [Series("errors", every_x, failed, "red", "bars" if report.total.error_rate_pct else "line")]
     if report.total.dropped:
         errors.append(Series("dropped", every_x, [point.dropped for point in points], "amber", "bars"))
     timed_from = "the send" if report.run.rate is None else "when each call was due"

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from coordinator.reports import files
+from coordinator.reports.fuzz.report import FuzzReport
 from coordinator.reports.storm.report import CapacityReport, StormReport
 from tests.support import ROOT
 from workers.storm.histogram import Histogram
@@ -22,11 +23,14 @@ def assert_holds(read, stored, place=""):
         assert read == stored, place
 
 
-@pytest.mark.parametrize(("kind", "report_type"), [("storm", StormReport), ("capacity", CapacityReport)])
+@pytest.mark.parametrize(
+    ("kind", "report_type"), [("storm", StormReport), ("fuzz", FuzzReport), ("capacity", CapacityReport)]
+)
 def test_format_1_is_read_whole(kind, report_type):
     path = ROOT / "tests" / "samples" / f"{kind}-1.json"
     report = files.read_report(path, kind, report_type)
-    assert_holds(json.loads(files.to_json(report)), json.loads(path.read_bytes()))
+    written = report.to_json() if kind == "fuzz" else files.to_json(report)
+    assert_holds(json.loads(written), json.loads(path.read_bytes()))
 
 
 def test_a_stored_histogram_still_gives_the_stored_figures(storm):

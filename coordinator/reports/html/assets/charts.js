@@ -23,6 +23,7 @@ function trace(series, unit) {
     customdata: series.labels,
     hovertemplate: `${series.labels.length ? "%{customdata}: " : ""}%{y:,.4~r} ${unit}`,
     mode: "lines",
+    cliponaxis: false,
     ...styles[series.style],
     ...(lone && series.style !== "bars" && { mode: "markers" }),
   };
@@ -36,7 +37,7 @@ function shape(mark) {
       : { y0: mark.at, y1: mark.at, xref: "paper", x0: 0, x1: 1 };
   const anchor =
     mark.axis === "x"
-      ? { textposition: "end", xanchor: "right", yanchor: "top" }
+      ? { textposition: "start", xanchor: "right", yanchor: "bottom" }
       : { textposition: "start", xanchor: "left", yanchor: "top" };
   return {
     type: "line",
@@ -72,7 +73,7 @@ function layout(chart) {
       ...axis,
       ...(chart.log ? { type: "log", dtick: 1, tickformat: ",~r" } : { rangemode: "tozero", nticks: 6 }),
       ...(chart.wide && { title: { text: chart.unit } }),
-      ...(empty && { range: [0, 1], dtick: 1 }),
+      ...(empty && { range: [-0.02, 1], dtick: 1 }),
     },
   };
 }
