@@ -1,5 +1,6 @@
 """Taking a target from the file in which an editor or desktop client keeps its MCP servers."""
 
+import io
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import shutil
 from pathlib import Path
 
 import msgspec
+from dotenv import dotenv_values
 
 from coordinator.reports.files import read_bytes
 from coordinator.selection import suggest
@@ -88,17 +90,22 @@ def _target(entry: _Entry, path: Path) -> Target:
         raise FarmError("it needs either a `command` or a `url`.")
     if url:
         return Http(expand(url), {name: expand(value) for name, value in (entry.headers or {}).items()})
-    if entry.env_file:
-        raise FarmError("`envFile` is not read. Move its variables to `env`.")
     program = expand(entry.command)
     whole_line = entry.args is None and not shutil.which(program) and not os.path.exists(program)
     command = [*(shlex.split(program) if whole_line else [program]), *map(expand, entry.args or ())]
     env = {name: expand(value) for name, value in (entry.env or {}).items() if value is not None}
+    if entry.env_file:
+        env = _read_env_file(workspace / expand(entry.env_file)) | env
     cwd = str(workspace / os.path.expanduser(expand(entry.cwd))) if entry.cwd else None
     in_project = folder.name in (".vscode", ".cursor") or path.name == ".mcp.json"
     if cwd is None and in_project and workspace.resolve() not in (Path.cwd(), Path.home().resolve()):
         cwd = str(workspace)  # Where its editor starts it, so that relative paths hold.
     return Stdio(command, env, cwd)
+
+
+def _read_env_file(path: Path) -> dict[str, str]:
+    lines = io.StringIO(read_bytes(path, "envFile", _MAX_BYTES).decode("utf-8-sig"), newline=None)
+    return {name: value for name, value in dotenv_values(stream=lines).items() if value is not None}
 
 
 def _variable(reference: str, workspace: Path) -> str:

@@ -78,3 +78,10 @@ def test_vs_code_with_comments_commas_and_inputs(save, monkeypatch, tmp_path):
 def test_a_bad_file_names_its_fault(save, content, name, words):
     with pytest.raises(FarmError, match=words):
         target_from_config(save(content), name)
+
+
+def test_an_env_file_is_read_and_env_goes_before_it(save):
+    save('# Local settings\r\nexport KEY="a b"\r\nMODE=file\r\n', ".env", "utf-8-sig")
+    entry = {"command": "node", "args": [], "envFile": "${workspaceFolder}/.env", "env": {"MODE": "entry"}}
+    target = target_from_config(save({"servers": {"one": entry}}, ".vscode/mcp.json"))
+    assert target.env == {"KEY": "a b", "MODE": "entry"}
