@@ -4,6 +4,7 @@
 path under `ray job submit --working-dir`, with `PYTHONPATH=.`, and in every actor.
 """
 
+import contextlib
 import importlib
 import os
 import sys
@@ -25,4 +26,13 @@ def main() -> None:
     import_packages()
     from coordinator import cli
 
-    cli.main()
+    try:
+        cli.main()
+    except SystemExit as ending:
+        # A call of Ray's that still waits for a lost head would crash Python's own exit, and hide the code.
+        if "ray" in sys.modules and isinstance(ending.code, int):
+            for stream in (sys.stdout, sys.stderr):
+                with contextlib.suppress(OSError):
+                    stream.flush()
+            os._exit(ending.code)
+        raise

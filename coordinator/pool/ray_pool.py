@@ -12,6 +12,7 @@ from typing import Any, Concatenate, cast
 from coordinator.pool.actor import actor_class
 from coordinator.pool.handle import Handle, P, Pool, R, W, WorkerLost, local_cores
 from coordinator.pool.ray_session import ray_session
+from coordinator.pool.ray_thread import RayThread
 from coordinator.run import Run
 from farm import __version__
 from farm.client import Bearer, FarmError
@@ -19,11 +20,13 @@ from farm.client import Bearer, FarmError
 PATIENCE_SECS = 4
 _LEASE_SECS = 3.5
 _CLOSE_SECS = 15.0
+_KILL_SECS = 2.0
 
 
 class Actor(Handle[W]):
-    def __init__(self, index: int, actor: Any, run: Run) -> None:
+    def __init__(self, index: int, actor: Any, run: Run, sender: RayThread, killer: RayThread) -> None:
         self.index, self.actor, self._run = index, actor, run
+        self._sender, self._killer = sender, killer
         self._gone: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def call(
@@ -52,18 +55,25 @@ class Actor(Handle[W]):
                     beat.cancel()
                 await _until_new_token(bearer, token, period_secs)
 
+    def kill(self) -> "asyncio.Future[None]":
+        return self._killer.run(lambda: _kill(self.actor))
+
     async def _ask(self, remote_method: Any, *args: object) -> Any:
+        async def exchange() -> Any:
+            sent = await self._sender.run(lambda: remote_method.remote(*args).future())
+            # Shielded, since Ray does not expect its future to be cancelled.
+            return await asyncio.shield(_heeded(asyncio.wrap_future(sent)))
+
         if not self.lost:
+            answer = _heeded(asyncio.create_task(exchange()))
             try:
-                answer = asyncio.wrap_future(remote_method.remote(*args).future())
-                try:
-                    await asyncio.wait([answer, self._gone], return_when=asyncio.FIRST_COMPLETED)
-                    if answer.done():
-                        return answer.result()
-                finally:
-                    answer.add_done_callback(lambda done: done.cancelled() or done.exception())
+                await asyncio.wait([answer, self._gone], return_when=asyncio.FIRST_COMPLETED)
+                if answer.done():
+                    return answer.result()
             except Exception as error:  # Ray's only: the worker's own come back as values.
                 self._give_up(f"its process or node died ({type(error).__name__})")
+            finally:
+                answer.cancel()
         raise WorkerLost(f"Actor {self.index} on {self.node} was lost: {self.lost}.")
 
     def _give_up(self, why: str) -> None:
@@ -73,7 +83,7 @@ class Actor(Handle[W]):
             self._run.warn(
                 "actor-lost", f"Actor {self.index} on {self.node} (pid {self.pid}) was lost: {why}."
             )
-            _kill(self.actor)
+            self.kill()
 
 
 @contextlib.asynccontextmanager
@@ -95,7 +105,8 @@ async def ray_pool(
         remote_class: Any = ray.remote(
             num_cpus=int(on_cluster), scheduling_strategy="SPREAD", max_restarts=0
         )(actor_class())
-        actors = [Actor[W](index, remote_class.remote(), run) for index in range(count)]
+        sender, killer = RayThread(), RayThread()  # Killing needs the head, and calls must go on without it.
+        actors = [Actor[W](index, remote_class.remote(), run, sender, killer) for index in range(count)]
         watchers = []
         try:
             wait_secs = run.options.cluster_wait_secs * (1 if on_cluster else max(1, crowding / 8))
@@ -115,8 +126,10 @@ async def ray_pool(
         finally:
             for watcher in watchers:
                 watcher.cancel()
-            for actor in actors:
-                _kill(actor.actor)
+            kills = [actor.kill() for actor in actors]
+            sender.close()
+            killer.close()
+            await asyncio.wait(kills, timeout=_KILL_SECS)
 
 
 async def _start_all(
@@ -125,9 +138,7 @@ async def _start_all(
     import ray
 
     arguments = (__version__, os.getcwd(), pickle.dumps(worker_class), run.bearer.token)
-    starts = [asyncio.wrap_future(actor.actor.start.remote(*arguments).future()) for actor in actors]
-    for start in starts:
-        start.add_done_callback(lambda done: done.cancelled() or done.exception())
+    starts = [_heeded(asyncio.wrap_future(actor.actor.start.remote(*arguments).future())) for actor in actors]
     loop = asyncio.get_running_loop()
     deadline, waiting = loop.time() + wait_secs, set(starts)
     while waiting:
@@ -167,6 +178,12 @@ def _check_started(start: "asyncio.Future[dict[str, Any]]") -> None:
             f"This is gauntlet-farm {__version__}, and the node {about['node']} {has}. "
             f"Install {__version__} in the Python that runs Ray on every node."
         )
+
+
+def _heeded(future: "asyncio.Future[R]") -> "asyncio.Future[R]":
+    """So that asyncio does not print its error, should nobody be waiting by then."""
+    future.add_done_callback(lambda done: done.cancelled() or done.exception())
+    return future
 
 
 def _spans_machines() -> bool:

@@ -1,30 +1,31 @@
 """Starting a private Ray on this machine, or joining the cluster that the user named."""
 
 import asyncio
+import atexit
 import contextlib
 import functools
 import importlib
 import logging
 import os
-import queue
+import re
 import secrets
 import subprocess
 import sys
-import threading
 import warnings
-from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from unittest import mock
 from urllib.parse import urlsplit
 
 from coordinator.pool.handle import local_cores
+from coordinator.pool.ray_thread import RayThread
 from farm.client import FarmError
 
 _REACH_SECS = 5.0
 _JOIN_SECS = 60.0
 _LEAVE_SECS = 5.0
 _START_SECS = 120.0
+_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)*")
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Or Ray rebuilds the environment for each worker.
@@ -45,7 +46,7 @@ async def ray_session(address: str, actors: int) -> AsyncIterator[bool]:
     if not private:
         await _check_reachable(address)
     settings = _QUIET | (_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)} if private else {})
-    thread, joined = _RayThread(), contextlib.ExitStack()
+    thread, joined = RayThread(), contextlib.ExitStack()
     async with contextlib.AsyncExitStack() as stack:
         keeper = await stack.enter_async_context(_keeper(settings, actors)) if private else None
         try:
@@ -58,8 +59,11 @@ async def ray_session(address: str, actors: int) -> AsyncIterator[bool]:
                 raise FarmError(_explain(address, error)) from None
             yield private
         finally:
-            await asyncio.wait([thread.run(joined.close)], timeout=_START_SECS if private else _LEAVE_SECS)
-            thread.finish()
+            leaving = thread.run(joined.close)
+            thread.close()
+            await asyncio.wait([leaving], timeout=_START_SECS if private else _LEAVE_SECS)
+            if not leaving.done() and (shutdown := getattr(sys.modules.get("ray"), "shutdown", None)):
+                atexit.unregister(shutdown)  # It would hang there too.
 
 
 @contextlib.asynccontextmanager
@@ -91,32 +95,8 @@ async def _address_of(keeper: "subprocess.Popen[bytes]") -> str:
     return said.removeprefix("ready ")
 
 
-class _RayThread:
-    """Ray's calls block, some for minutes. They run here in turn, and the process may exit without them."""
-
-    def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Callable[[], None], Future[None]] | None] = queue.SimpleQueue()
-        threading.Thread(target=self._work, daemon=True).start()
-
-    def run(self, job: Callable[[], None]) -> "asyncio.Future[None]":
-        outcome: Future[None] = Future()
-        outcome.set_running_or_notify_cancel()
-        self._jobs.put((job, outcome))
-        return asyncio.wrap_future(outcome)
-
-    def finish(self) -> None:
-        self._jobs.put(None)
-
-    def _work(self) -> None:
-        for job, outcome in iter(self._jobs.get, None):
-            try:
-                outcome.set_result(job())
-            except Exception as error:
-                outcome.set_exception(error)
-
-
 def _import_ray() -> None:
-    with _environment({}):
+    with _environment(_QUIET):
         importlib.import_module("ray")
 
 
@@ -185,13 +165,18 @@ async def _check_reachable(address: str) -> None:
 
 
 def _explain(address: str, error: Exception) -> str:
-    text = str(error).strip()[:1500] or "it did not answer in time"
+    text = _TRACEBACK.sub("", str(error)).strip()[:1500] or "it did not answer in time"
     if address == "local":
         return f"Cannot start Ray on this machine: {text}\n--actors 1 runs without Ray."
     if "version" in text.lower():
         advice = "Use the same versions of Python and Ray here as on the cluster, or run there with `ray job submit`."
     elif "token" in text.lower() or "authenticat" in text.lower():
         advice = "Set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN to what the cluster uses."
+    elif address.startswith("ray://"):
+        advice = (
+            "ray:// needs ray[client] here, and the cluster's versions of Python and Ray. "
+            "Or run there with `ray job submit`."
+        )
     else:
         advice = "Run on one of its nodes or with `ray job submit`. From outside, use ray://HEAD:10001 and ray[client]."
     return f"Cannot join the Ray cluster at {address}: {text}\n{advice}"
