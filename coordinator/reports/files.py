@@ -3,7 +3,7 @@
 import os
 import secrets
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -79,6 +79,10 @@ def read_bytes(path: Path, what: str, limit: int) -> bytes:
 
 
 def read_report(path: Path, kind: str, report_type: type[R]) -> R:
+    return read_any_report(path, {kind: report_type})
+
+
+def read_any_report(path: Path, by_kind: Mapping[str, type[R]]) -> R:
     content = read_bytes(path, "report", MAX_REPORT_BYTES)
     try:
         value = jsontext.loads(content)
@@ -87,12 +91,13 @@ def read_report(path: Path, kind: str, report_type: type[R]) -> R:
         raise FarmError(f"The report {path} {problem}.") from None
     if not isinstance(value, dict) or not isinstance(value.get("kind"), str) or "format" not in value:
         raise FarmError(f"{path} is not a report that --json wrote.")
-    if value["kind"] != kind:
+    if value["kind"] not in by_kind:
+        kind = " or ".join(by_kind)
         raise FarmError(f"{path} is a {value['kind'][:40]} report, and a {kind} report is needed.")
     if value["format"] != FORMAT:
         raise FarmError(f"{path} has format {value['format']!r:.20}, and this release reads format {FORMAT}.")
     try:
-        return msgspec.convert(value, report_type)
+        return msgspec.convert(value, by_kind[value["kind"]])
     except ValueError as error:
         raise FarmError(f"The report {path} is damaged: {error}.") from None
 
