@@ -1,7 +1,6 @@
 """The command that shows one finding again, safe to print and to paste."""
 
 import dataclasses
-import shlex
 from pathlib import Path
 
 from coordinator.cli.flags import ServerFlags, ToolFlags
@@ -11,7 +10,7 @@ from farm.client.target import public_url
 from farm.redaction import MASK, Redactor
 
 
-def replay_command(target: Target, server: ServerFlags, tools: ToolFlags, report: Path | None) -> str:
+def replay_command(target: Target, server: ServerFlags, tools: ToolFlags, report: Path | None) -> list[str]:
     """`FINGERPRINT` stands for the finding's. Without a report on disk, it names one that is still to write."""
     path = "REPORT.json" if report in (None, STANDARD_OUTPUT) else str(report)
     words = [
@@ -29,7 +28,7 @@ def replay_command(target: Target, server: ServerFlags, tools: ToolFlags, report
         for each in value if isinstance(value, list) else [value]:
             words += [name] if each is True else [name, _public(field.name, each)]
     words += ["--", *server.command] if server.command else []
-    return shlex.join(map(Redactor(target.secrets()), words))
+    return list(map(Redactor(target.secrets()), words))
 
 
 def _public(flag: str, value: object) -> str:

@@ -10,8 +10,10 @@ from farm.jsontext import Json
 from farm.schema import ABSENT
 from workers.fuzz.faults import Fault, Key
 from workers.fuzz.rules import RULES, SEVERITIES
+from workers.fuzz.steps import with_huge_numbers_quoted
 from workers.fuzz.triggers import changes_between
 
+_SHARED_WITHOUT_ARGUMENTS = 3
 # The errors that the same open door gives for input that is not well formed.
 _SIDE_EFFECTS_OF_INJECTION = {"sql": ("sql",), "expression": ("template", "format"), "command": ("template",)}
 
@@ -53,12 +55,14 @@ class Ledger:
     def _root(self, fault: Fault) -> Key:
         """The key of the finding that a fault belongs to."""
         key = fault.known.key
-        alike = [other for other in self._faults if (other.rule, other.cause) == (key.rule, key.cause)]
-        shared_from = RULES[key.rule].shared_from
-        if shared_from and len(alike) >= shared_from:
+        alike = [f for k, f in self._faults.items() if (k.rule, k.cause) == (key.rule, key.cause)]
+        in_subjects = sorted((f for f in alike if f.known.key.subject is not None), key=self._precedence)
+        if _is_shared(fault, alike, in_subjects):
             return Key(key.rule, None, key.cause)
-        if any(other.subject is None for other in alike) and key.rule != "bad-schema":
-            return Key(key.rule, None, key.cause)
+        if key.subject is None and fault.case.origin is None:
+            # A probe met again the fault of a tool that it called.
+            called = "".join(step.describe() for step in fault.case.steps)
+            return next((f.known.key for f in in_subjects if f'"{f.known.key.subject}"' in called), key)
         injections = [f for k, f in self._faults.items() if (k.rule, k.subject) == ("injection", key.subject)]
         for injection in sorted(injections, key=lambda each: each.known.key.cause):
             door = injection.known.key
@@ -73,6 +77,15 @@ def fingerprint(key: Key) -> str:
     return hashlib.sha256(jsontext.dumps([key.rule, key.subject, key.cause])).hexdigest()[:16]
 
 
+def _is_shared(fault: Fault, alike: list[Fault], in_subjects: list[Fault]) -> bool:
+    without_arguments = [each for each in in_subjects if each.case.arguments is ABSENT]
+    if fault.case.arguments is ABSENT and len(without_arguments) >= _SHARED_WITHOUT_ARGUMENTS:
+        return True
+    shared_from = RULES[fault.known.key.rule].shared_from
+    proven = any(each.known.key.subject is None and each.case.origin is not None for each in alike)
+    return shared_from is not None and (proven or len(in_subjects) >= shared_from)
+
+
 def _same_place(one: Fault, other: Fault) -> bool:
     """Shrunk alike, two inputs that differ in one string hold their canaries in that one."""
     changes = changes_between(one.case.arguments, other.case.arguments)
@@ -81,7 +94,7 @@ def _same_place(one: Fault, other: Fault) -> bool:
 
 def _finding(key: Key, fault: Fault, occurrences: int, tools: Set[str], baseline: Set[str]) -> Finding:
     rule, case = RULES[key.rule], fault.case
-    arguments: Json = None if case.arguments is ABSENT else case.arguments
+    arguments: Json = None if case.arguments is ABSENT else with_huge_numbers_quoted(case.arguments)
     return Finding(
         fingerprint=fingerprint(key),
         severity=rule.severity,
@@ -96,5 +109,5 @@ def _finding(key: Key, fault: Fault, occurrences: int, tools: Set[str], baseline
         occurrences=occurrences,
         confirmed=fault.confirmed,
         known=fingerprint(key) in baseline,
-        steps=case.steps,
+        steps=tuple(step.portable() for step in case.steps),
     )

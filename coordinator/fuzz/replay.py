@@ -3,7 +3,7 @@
 import contextlib
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -22,7 +22,7 @@ from workers.fuzz.bench import ServerGone
 from workers.fuzz.lab import Lab, Setup
 from workers.fuzz.oracles import Symptom
 from workers.fuzz.oracles.wording import strings_in
-from workers.fuzz.steps import Case
+from workers.fuzz.steps import Case, Step
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 
@@ -103,11 +103,15 @@ async def _symptom_of(finding: Finding, lab: Lab, found: Survey, allowed: set[st
         raise _CannotReplay(f"the server has no tool {finding.tool}")
     if finding.rule == "bad-schema" and finding.tool:
         return next((fault.symptom for fault in schema_faults(tools[finding.tool], lab.redact)), None)
-    if barred := sorted(set(_names_called(finding)) & set(tools) - allowed):
+    try:
+        steps = tuple(step.restored() for step in finding.steps)
+    except ValueError:
+        raise _CannotReplay("its steps are damaged") from None
+    if barred := sorted(set(_names_called(steps)) & set(tools) - allowed):
         raise _CannotReplay(f"it calls {barred[0]}, which is skipped (see --tool and --include-destructive)")
-    if not finding.steps:
+    if not steps:
         raise _CannotReplay("the report holds no steps for it")
-    result = await lab.run_alone(Case(finding.steps, finding.category, finding.description))
+    result = await lab.run_alone(Case(steps, finding.category, finding.description))
     symptom = next((each for each in result.symptoms if each.rule == finding.rule or each.costly), None)
     last = result.transcript.last
     if symptom is None and last and last.blocked and last.reply_is_due:
@@ -115,9 +119,9 @@ async def _symptom_of(finding: Finding, lab: Lab, found: Survey, allowed: set[st
     return symptom
 
 
-def _names_called(finding: Finding) -> Iterator[str]:
+def _names_called(steps: Sequence[Step]) -> Iterator[str]:
     """Any string of a raw message counts, since a lenient server may find a call in a damaged one."""
-    for step in finding.steps:
+    for step in steps:
         yield from strings_in(as_object(step.params).get("name") if step.method != "prompts/get" else None)
         for quoted in _STRING.findall(step.text):
             with contextlib.suppress(ValueError):

@@ -20,16 +20,20 @@ _UP_TO_RESERVED_HOST = re.compile(
 )
 
 
-async def shrink(value: Json, still_fails: Callable[[Json], Awaitable[bool]], budget: int) -> Json:
+async def shrink(
+    value: Json, still_fails: Callable[[Json], Awaitable[bool]], budget: int, *, failing_is_dear: bool = False
+) -> Json:
     """The simplest value found for which `still_fails` holds, in at most `budget` calls of it.
 
     Simpler means fewer values, then shorter strings with more of their characters "a", and numbers nearer
     to zero. Values keep their types, and no candidate is tried twice. Canaries and reserved host names are
     kept whole or dropped whole, since a part of one need not be harmless.
+
+    With `failing_is_dear`, as where each failure costs a restart, it makes more calls of which fewer fail.
     """
     if value is ABSENT:
         return value
-    shrinker = _Shrinker(value, still_fails, budget)
+    shrinker = _Shrinker(value, still_fails, budget, 8 if failing_is_dear else 2)
     with suppress(_BudgetSpent):
         await shrinker.run()
     return shrinker.best
@@ -68,11 +72,14 @@ class _BudgetSpent(Exception):
 
 
 class _Shrinker:
-    def __init__(self, value: Json, still_fails: Callable[[Json], Awaitable[bool]], budget: int) -> None:
+    def __init__(
+        self, value: Json, still_fails: Callable[[Json], Awaitable[bool]], budget: int, parts: int
+    ) -> None:
         self.best = value
         self._complexity = _complexity(value)
         self._still_fails = still_fails
         self._budget = budget
+        self._parts = parts
         self._tried: set[bytes] = set()
 
     async def run(self) -> None:
@@ -105,7 +112,7 @@ class _Shrinker:
     async def _bisect(self, path: Path, failing: int, make: Callable[[int], Json], passing: int = -1) -> int:
         """Finds the least n for which `make(n)` fails, given that `failing` does."""
         while failing - passing > 1:
-            middle = (failing + passing) // 2
+            middle = passing + max(1, (failing - passing) // self._parts)
             if await self._try(path, make(middle)):
                 failing = middle
             else:

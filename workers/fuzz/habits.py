@@ -58,9 +58,9 @@ async def learn_wait(run: Runner, plan: Plan, schema: Schema) -> Plan:
                 break
             took_longer = last.secs - plan.secs >= 0.5 * expected
             if last.secs >= 0.9 * wait.secs_asked(trial) and took_longer:
-                briefer = ({**plan.base, name: value} for value in (0,) if plan.secs > _TRIAL_SECS[0])
-                if quick := next((each for each in briefer if schema.is_valid(each)), None):
-                    plan = replace(plan, base=quick, secs=0)
+                quick = asking_for(plan.base, wait, schema, (0.001, 0))
+                if quick and (result := await run(plan, quick)) and result.succeeded and not result.symptoms:
+                    plan = replace(plan, base=quick, secs=result.transcript.exchanges[-1].secs)
                 return replace(plan, wait=wait)
     return plan
 

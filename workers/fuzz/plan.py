@@ -12,6 +12,7 @@ from workers.fuzz.steps import CHECK, Case, Link, Step
 from workers.fuzz.subjects import Subject
 
 _LONG_WAIT_SECS = 1.0
+_BRIEF_WAIT_SECS = 0.02
 _PATIENCE_WITH_A_LONG_WAIT_SECS = 0.2
 
 
@@ -95,9 +96,15 @@ class ArgumentCases:
     def __getitem__(self, index: int) -> Case | None:
         beyond = index - len(self._mutator)
         mutation = self._mutator.systematic(index) if beyond < 0 else self._mutator.random(beyond)
-        if mutation.category is Category.COMBINATION and self._plan.asks_to_wait(mutation.value):
-            return None  # Each would leave the server with one more call that never ends.
-        return self._plan.case(mutation.value, str(mutation.category), mutation.description, mutation.origin)
+        arguments, wait = mutation.value, self._plan.wait
+        # The systematic pass has tried the long waits, and each more would only cost time.
+        if (
+            wait
+            and mutation.category is Category.COMBINATION
+            and wait.secs_asked(arguments) > _BRIEF_WAIT_SECS
+        ):
+            arguments = {**arguments, wait.name: self._plan.base.get(wait.name, wait.default)}
+        return self._plan.case(arguments, str(mutation.category), mutation.description, mutation.origin)
 
 
 def cases_of(source: Plan | Sequence[Case], seed: int) -> Cases:

@@ -264,9 +264,9 @@ class Player:
     async def _glance(self, session: Conversation, exchange: Exchange) -> None:
         """Waits for a message that need not be answered: on HTTP for its status, and otherwise a moment."""
         if isinstance(session.wire, StreamableWire):
-            await until_ended(exchange, min(self._patience, 1.0))
+            await until_ended(exchange, min(self._patience, 1.0 + exchange.step.secs))
         elif exchange.step is not UNANSWERED or not isinstance(session.wire, StdioWire):
-            await until_ended(exchange, _GLANCE_SECS)
+            await until_ended(exchange, exchange.step.secs or _GLANCE_SECS)
 
     async def _while_replies_come(self, exchange: Exchange) -> bool:
         """Waits for one of many requests. A server that is working through a queue has not hung."""

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from farm import jsontext
-from farm.jsontext import Json, JsonObject
+from farm.jsontext import HugeNumber, Json, JsonObject
 
 Action: TypeAlias = Literal[
     "request", "start", "raw", "settle", "wait", "cancel", "drop",
@@ -54,6 +54,18 @@ class Step(msgspec.Struct, frozen=True):
         fields = msgspec.structs.fields(self)
         return {f.name: value for f in fields if (value := getattr(self, f.name)) != f.default}
 
+    def portable(self) -> "Step":
+        """With `params` as `text` where they hold a number that would stop a report's readers."""
+        if with_huge_numbers_quoted(self.params) == self.params:
+            return self
+        return msgspec.structs.replace(self, params=None, text=jsontext.dumps(self.params).decode())
+
+    def restored(self) -> "Step":
+        """Undoes `portable`. Raises ValueError."""
+        if self.action == "raw" or not self.text:
+            return self
+        return msgspec.structs.replace(self, params=jsontext.loads(self.text), text="")
+
     def describe(self) -> str:
         """One line, of any length, which may hold any character."""
         words = [
@@ -84,3 +96,11 @@ class Case:
     arguments: Json = None
     origin: Json = None
     """The valid arguments that `arguments` were made from."""
+
+
+def with_huge_numbers_quoted(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: with_huge_numbers_quoted(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return list(map(with_huge_numbers_quoted, value))
+    return value.text if isinstance(value, HugeNumber) else value

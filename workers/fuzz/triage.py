@@ -17,7 +17,7 @@ from workers.fuzz.triggers import Change, Trigger, cause_of, changes_between, wi
 # How many inputs shrinking may try. A crash or hang may cost a restart each time, and others share in that
 # on HTTP, where a call that hangs also stays behind.
 _BUDGET = 250
-_COSTLY_BUDGET = {("crash", False): 40, ("crash", True): 24, ("hang", False): 22, ("hang", True): 10}
+_COSTLY_BUDGET = {("crash", False): 70, ("crash", True): 70, ("hang", False): 22, ("hang", True): 10}
 _MAX_REVERTS = 12
 _SHORTEST_PATIENCE_SECS = 0.25
 _SIGHTINGS_BEFORE_WIDENING = 3
@@ -56,9 +56,23 @@ async def examine(lab: Lab, plan: Plan | None, suspect: Suspect, known: tuple[Kn
 def _of_probe(case: Case, symptom: Symptom) -> Fault:
     # A probe calls a tool only as a means, so what goes wrong is the server's, unless it mixes up results.
     subject = case.subject if symptom.rule == "cross-talk" or case.category == "resource" else None
-    key = Key(symptom.rule, subject, symptom.signature or case.category)
+    key = Key(symptom.rule, subject, _shared_cause(symptom, case.category))
     group = None if case.category == "resource" else case.category
     return Fault(Known(key, symptom.signature, symptom.costly, group=group), case, symptom, confirmed=True)
+
+
+def _shared_cause(symptom: Symptom, group: str) -> str:
+    """One missing check of `params` throws something else for each wrong type."""
+    if symptom.rule == "internal-error" and (
+        group in ("params", "arguments") or symptom.signature == "validation"
+    ):
+        return "params"
+    return symptom.signature or group
+
+
+def _is_mistyped(arguments: Json) -> bool:
+    """Refusing such arguments is for the code that all tools share."""
+    return not isinstance(arguments, dict) and arguments is not ABSENT
 
 
 def _patience(lab: Lab, plan: Plan) -> float:
@@ -154,7 +168,12 @@ class Narrowing:
             )
 
         for index, change in enumerate(changes):
-            value = await shrink(change.value, partial(shows_with, index), self._budget // len(changes))
+            value = await shrink(
+                change.value,
+                partial(shows_with, index),
+                self._budget // len(changes),
+                failing_is_dear=self._symptom.rule == "crash",
+            )
             # An empty text may stand for every text that is not what the tool wants.
             if value == "" and not self._symptom.signature and self._budget and await shows_with(index, "a"):
                 value = "a"
@@ -167,8 +186,7 @@ class Narrowing:
             return True
         if self._symptom.rule in ("injection", "output-schema", "accepted-invalid", "malformed-result"):
             return False
-        # Arguments that are no object reach a tool's own code only as "no arguments".
-        if not isinstance(self._best, dict) and self._best not in (ABSENT, None):
+        if _is_mistyped(self._best):
             return True
         twin = self._plan.subject.unknown_twin()
         if twin is None or (self._symptom.rule == "hang" and not self._budget):
@@ -217,8 +235,8 @@ class Narrowing:
 
     def _fault(self, case: Case, symptom: Symptom, subject: str | None) -> Fault:
         cause = self._cause()
-        if subject is None and not isinstance(self._best, dict) and not symptom.signature:
-            cause = "params"  # As the probes of that group have it.
+        if subject is None:
+            cause = _shared_cause(symptom, "arguments" if _is_mistyped(self._best) else cause)
         key = Key(symptom.rule, subject, cause)
         widely = sum(known.key == key for known in self._known) >= _SIGHTINGS_BEFORE_WIDENING
         known = Known(key, symptom.signature, symptom.costly, tuple(self._triggers), widely=widely)

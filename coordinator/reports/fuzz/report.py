@@ -33,7 +33,7 @@ class Finding(Record, frozen=True, kw_only=True):
     category: str
     description: str
     arguments: Json
-    """Exact, and so possibly huge. `shown_input` is for display."""
+    """Whole, but for a number too long for JSON readers, which is a string here and exact in `steps`."""
     detail: str
     occurrences: int
     confirmed: bool
@@ -52,7 +52,7 @@ class Finding(Record, frozen=True, kw_only=True):
     def shown_input(self) -> list[str]:
         """Short, printable lines: the arguments of a lone call, or else each step."""
         steps = [step for step in self.steps if step.action != "check"] or self.steps
-        if len(steps) == 1 and self.subject and self.arguments is not None:
+        if len(steps) == 1 and self.subject and self.arguments is not None and not steps[0].text:
             lines = [jsontext.dumps(self.arguments).decode()]
         else:
             lines = [step.describe() for step in steps[:_SHOWN_STEPS]]

@@ -1,6 +1,10 @@
 """A fuzz report for the terminal: the summary, then the worst first."""
 
-from rich.console import Group, RenderableType
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.padding import Padding
 from rich.text import Text
 
@@ -12,7 +16,7 @@ _STYLES = {"high": "bold red", "medium": "bold yellow", "low": "bold cyan", "inf
 _DETAIL_LINES = 6
 
 
-def fuzz_view(report: FuzzReport, replay_command: str | None = None) -> RenderableType:
+def fuzz_view(report: FuzzReport, replay_command: Sequence[str] = ()) -> RenderableType:
     """In `replay_command`, `FINGERPRINT` stands for each finding's own."""
     parts: list[RenderableType] = [Text(printable(line)) for line in report.summary]
     for finding in report.findings:
@@ -27,7 +31,7 @@ def fuzz_view(report: FuzzReport, replay_command: str | None = None) -> Renderab
     return Group(*parts, Text(), Text(report.verdict, style))
 
 
-def _finding(finding: Finding, replay_command: str | None) -> list[RenderableType]:
+def _finding(finding: Finding, replay_command: Sequence[str]) -> list[RenderableType]:
     marks = [finding.fingerprint, f"seen {plural(finding.occurrences, 'time')}"]
     marks += ["not confirmed"] * (not finding.confirmed) + ["known"] * finding.known
     heading = Text.assemble(
@@ -42,6 +46,23 @@ def _finding(finding: Finding, replay_command: str | None) -> list[RenderableTyp
         lines += [Text(f"| {printable(line)}", "dim") for line in tail]
     parts: list[RenderableType] = [heading, Padding(Group(*lines), (0, 0, 0, 2))]
     if replay_command:
-        command = printable(replay_command.replace("FINGERPRINT", finding.fingerprint, 1))
-        parts.append(Text(f"  replay: {command}", no_wrap=True, overflow="ignore"))
+        parts.append(
+            _Command([finding.fingerprint if word == "FINGERPRINT" else word for word in replay_command])
+        )
     return parts
+
+
+@dataclass(frozen=True)
+class _Command:
+    """Breaks its lines as a shell does, so that it can be pasted."""
+
+    words: Sequence[str]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        line = "  replay:"
+        for word in (printable(shlex.quote(word)) for word in self.words):
+            if len(line) + len(word) + 3 > options.max_width:
+                yield Text(line + " \\")
+                line = "   "
+            line += " " + word
+        yield Text(line)

@@ -27,7 +27,7 @@ _UNMISTAKABLE = {
     r"|attempt to \w+ with overflow|capacity overflow|(?:integer|long) overflow$|resulted in an overflow"
     r"|cannot fit 'int' into|Invalid (?:array|string|typed array) length|Invalid count value|makeslice: "
     r"|cannot convert float (?:infinity|NaN)|MemoryError|NegativeArraySize|repeated string is too long"
-    r"|for integer string conversion|Numerical result out of range|negative Repeat count",
+    r"|for integer string conversion;|Numerical result out of range|negative Repeat count",
     "type": r"object has no attribute '|object is not (?:subscriptable|iterable|callable)|unsupported operand type"
     r"|not supported between instances of|can only concatenate|unhashable type|indices must be integers"
     r"|object cannot be interpreted as an integer|has no len\(\)|can't multiply sequence|must be real number, not"
@@ -56,7 +56,7 @@ _WHEN_BARE = {
     "division": r"(?:division|modulo) by zero$",
     "overflow": r"date value out of range|days=-?\d+; must have magnitude|year -?\d+ is out of range"
     r"|year must be in 1\.\.9999|math range error|timestamp out of range|Invalid time value$"
-    r"|Exceeds the limit \(\d+|to\w+\(\) (?:digits |radix )?argument must be|signed integer is (?:greater|less)"
+    r"|to\w+\(\) (?:digits |radix )?argument must be|signed integer is (?:greater|less)"
     r"|\[Errno (?:75|84)\] Value too large",
     "domain": r"math domain error|expected a (?:nonnegative|positive) input|range\(\) arg 3 must not be zero"
     r"|slice step cannot be zero|empty range (?:for|in) randrange|negative shift count|empty separator$"
@@ -65,6 +65,7 @@ _WHEN_BARE = {
     "parse": r"invalid literal for int\(\)|could not convert string to float|Invalid isoformat string"
     r"|time data .* does not match format|day (?:is out of range for month|\d+ must be in range)"
     r"|(?:month|hour|minute|second) must be in \d+\.\.\d+|badly formed hexadecimal UUID|Incorrect padding$"
+    r"|Exceeds the limit \(\d+ digits\) for integer string conversion"
     r"|Expecting (?:value|property name|',' delimiter).*: line \d|Extra data: line|Unterminated string starting"
     r"|Unexpected (?:token .*JSON|end of JSON input|non-whitespace character after JSON)|.* in JSON at position \d"
     r"|Invalid base64-encoded string|Invalid IPv6 URL$|For input string: |strconv\.\w+: parsing"

@@ -44,17 +44,23 @@ def odd_members(ground: Ground) -> Iterator[Case]:
     reordered = dict(reversed(ground.message().items()))
     yield probe("members", "members in another order", raw(reordered, "reply"))
     yield probe("members", "an empty object", raw({}))
-    yield probe("members", "an unknown member", raw({**ground.message(), "extra": 1}))
+    yield probe("members", "an unknown member", ground.damaged({**ground.message(), "extra": 1}))
     for member in ("jsonrpc", "method"):
-        yield probe("members", f"a request without {member}", raw(without(ground.message(), member)))
+        yield probe(
+            "members", f"a request without {member}", ground.damaged(without(ground.message(), member))
+        )
     mistyped: dict[str, tuple[Json, ...]] = {"jsonrpc": ("1.0", 2), "method": (7, None, {}, "")}
     for member, values in mistyped.items():
         for value in values:
             yield probe(
-                "members", f"{member} set to {raw(value).text}", raw({**ground.message(), member: value})
+                "members",
+                f"{member} set to {raw(value).text}",
+                ground.damaged({**ground.message(), member: value}),
             )
     for request_id in (None, 1.5, True, [1], {"a": 1}, 2**64):
-        yield probe("id", f"the id {raw(request_id).text}", raw({**ground.message(), "id": request_id}))
+        yield probe(
+            "id", f"the id {raw(request_id).text}", ground.damaged({**ground.message(), "id": request_id})
+        )
 
 
 def unasked(ground: Ground) -> Iterator[Case]:

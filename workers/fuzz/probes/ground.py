@@ -49,10 +49,18 @@ class Ground:
     @property
     def ordinary(self) -> tuple[str, JsonObject]:
         """A request that succeeds: a call of the first tool that needs no other, if there is one."""
-        plans = sorted(
-            (p for p in self.plans if not p.setup), key=lambda p: (p.secs > 1, not p.subject.read_only)
-        )
-        return ("tools/call", plans[0].step(plans[0].base).params) if plans else ("tools/list", {})
+        plan = self._plainest
+        return ("tools/call", plan.step(plan.base).params) if plan else ("tools/list", {})
+
+    @property
+    def _plainest(self) -> Plan | None:
+        plans = (plan for plan in self.plans if not plan.setup)
+        return min(plans, key=lambda plan: (plan.secs > 1, not plan.subject.read_only), default=None)
+
+    def damaged(self, message: JsonObject) -> Step:
+        """A damaged ordinary request, which may yet be served, and should then not overlap the next."""
+        secs = 0.08 + 2 * self._plainest.secs if self._plainest else 0
+        return Step("raw", text=raw(message).text, secs=round(secs, 1), expect="anything")
 
     def message(self, method: str | None = None, params: Json = None) -> JsonObject:
         """A proper request with an id of its own, to be damaged."""

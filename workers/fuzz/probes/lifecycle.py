@@ -10,7 +10,7 @@ from workers.fuzz.probes.ground import Ground, SlowCall, probe, raw
 from workers.fuzz.steps import Case, Step
 
 _OPEN = (Step("connect", session=1), Step("handshake", session=1))
-_RUN_SECS = (0.3, 0.2, 0.1, 0.05, 1)
+_RUN_SECS = (0.15, 0.1, 0.05, 1)
 _AFTERMATH_SECS = 0.25
 _MAX_ASKING_TOOLS = 3
 _ODD_ANSWERS: tuple[Json, ...] = (

@@ -60,7 +60,7 @@ def odd_meta(ground: Ground) -> Iterator[Case]:
     for value in values:
         message = ground.message()
         message["params"] = {**message["params"], "_meta": value}
-        yield probe("meta", "an odd _meta", raw(message))
+        yield probe("meta", "an odd _meta", ground.damaged(message))
 
 
 def odd_params(ground: Ground) -> Iterator[Case]:
@@ -77,11 +77,13 @@ def odd_params(ground: Ground) -> Iterator[Case]:
             step = Step("request", method, {key: value})
             yield probe("params", f"{method} with {raw(value).text} as its {key}", step)
     for value in (*mistyped, "text"):
-        yield probe("params", f"{raw(value).text} as params", raw({**ground.message(), "params": value}))
+        yield probe(
+            "params", f"{raw(value).text} as params", ground.damaged({**ground.message(), "params": value})
+        )
     method, params = ground.ordinary
     if method == "tools/call":
         yield probe(
-            "params", "a string as arguments", Step("request", method, {**params, "arguments": "text"})
+            "arguments", "a string as arguments", Step("request", method, {**params, "arguments": "text"})
         )
 
 
