@@ -14,6 +14,7 @@ import sys
 import warnings
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
+from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -106,7 +107,10 @@ def _join(address: str, settings: dict[str, str], joined: contextlib.ExitStack) 
     from ray._private import ray_constants, worker
 
     # Ray read these at import, which the calling program may have done long ago.
-    constants = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
+    constants: dict[str, Any] = {
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False,
+        "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True,
+    }
     if _PRIVATE.items() <= settings.items():
         constants["ENABLE_RAY_CLUSTER"] = False
     joined.enter_context(mock.patch.multiple(ray_constants, create=True, **constants))
@@ -123,7 +127,7 @@ def _read_settings_anew() -> None:
     import ray
 
     ray._config.initialize("")
-    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
+    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # type: ignore[attr-defined]
 
 
 @contextlib.contextmanager
