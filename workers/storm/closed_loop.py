@@ -18,7 +18,9 @@ class ClosedLoop(Dispatcher):
         self.keep_going_until = end
         self._working = callers
         self._resting: dict[Caller, asyncio.TimerHandle] = {}
-        self._last_pause: dict[Caller, tuple[float, int]] = {}
+        self._last_pause: dict[Caller, float] = {}
+        self._retry_sent: dict[Caller, int | None] = {}
+        """When each sent its first call after a pause; None while it is sending it."""
 
     def _begin(self) -> None:
         if not self._working:
@@ -39,11 +41,15 @@ class ClosedLoop(Dispatcher):
             self._go_on(caller)
 
     def _go_on(self, caller: Caller) -> None:
-        self._resting.pop(caller, None)
+        rested = self._resting.pop(caller, None) is not None
+        if rested:
+            self._retry_sent[caller] = None
         if clock() >= self.end or not caller.start(None):
             self._working -= 1
             if not self._working:
                 self._finish()
+        elif rested:
+            self._retry_sent[caller] = caller.sent
 
     def _pause_after(self, caller: Caller, failure: Failure) -> float:
         """As a real client would: heed Retry-After, and don't spin on a server that is down."""
@@ -51,9 +57,7 @@ class ClosedLoop(Dispatcher):
             return min(failure.retry_after, self._timeout / NANOS)
         if failure.kind not in _BACKED_OFF:
             return 0.0
-        now = clock()
-        last, at = self._last_pause.get(caller, (0.0, 0))
-        again = (now - at) / NANOS < 1.5 * last + 0.002
-        pause = min(2 * last, _LONGEST_PAUSE_SECS) if again else _FIRST_PAUSE_SECS
-        self._last_pause[caller] = (pause, now)
+        again = self._retry_sent.get(caller, 0) in (None, caller.sent)  # No other call came between.
+        last = self._last_pause.get(caller, 0.0) if again else 0.0
+        self._last_pause[caller] = pause = min(max(2 * last, _FIRST_PAUSE_SECS), _LONGEST_PAUSE_SECS)
         return pause

@@ -14,6 +14,9 @@ _SHORTEST_SWEEP_SECS = 0.002
 
 
 class Caller(Protocol):
+    sent: int
+    """When it began its latest turn."""
+
     def start(self, due: int | None) -> bool:
         """Takes the next turn, due now unless a time is given. False if the run's calls are used up."""
 

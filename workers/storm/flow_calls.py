@@ -73,12 +73,12 @@ class FlowCaller:
         self._crew, self._dispatcher = crew, dispatcher
         self._task: asyncio.Task[None] | None = None
         self._in_flight: Tally | None = None
-        self._ended = 0
+        self.sent = self._ended = 0
 
     def start(self, due: int | None) -> bool:
         if not self._crew.spend():
             return False
-        flow = next(self._crew.turns)
+        flow, self.sent = next(self._crew.turns), clock()
         self._in_flight = self._crew.recorder.tallies[flow.steps[0].row]
         self._task = asyncio.create_task(self._take_turn(flow, due))
         self._task.add_done_callback(self._dispatcher.watch)
