@@ -97,6 +97,13 @@ class Connection(asyncio.Protocol):
         self._forget()
         self._transport.abort()
 
+    def stop_writing(self) -> None:
+        """The end of the connection has come, behind data that is still to be read."""
+        self.write = self._withhold
+
+    def _withhold(self, data: bytes | bytearray | memoryview) -> None:
+        self._unread = True
+
     def data_received(self, data: bytes) -> None:
         call = self.call
         if call is not None:
@@ -210,7 +217,7 @@ class Connection(asyncio.Protocol):
         unacknowledged = array.array("i", [0])
         with contextlib.suppress(OSError, AttributeError, ValueError):  # Only Linux tells.
             fcntl.ioctl(self._transport.get_extra_info("socket").fileno(), termios.TIOCOUTQ, unacknowledged)
-        self._unread = unacknowledged[0] > 0
+        self._unread |= unacknowledged[0] > 0
         self.connection_lost(None)  # Now, or the next call could still take this connection.
 
     def connection_lost(self, error: Exception | None) -> None:

@@ -4,7 +4,13 @@ import asyncio
 import ssl
 from typing import Any, cast
 
+from farm.client.http.fast_connection import Connection
+
 _RECORD_BYTES = 16384
+_CLOSED_IN_HANDSHAKE = (
+    "the server closed the connection in the TLS handshake. "
+    "It may want a client certificate that it trusts (--client-cert), or speak plain http"
+)
 
 
 class TlsLayer(asyncio.Protocol):
@@ -12,7 +18,7 @@ class TlsLayer(asyncio.Protocol):
 
     __slots__ = ("_above", "_below", "_incoming", "_outgoing", "_tls", "ready")
 
-    def __init__(self, above: asyncio.Protocol, context: ssl.SSLContext, host: str) -> None:
+    def __init__(self, above: Connection, context: ssl.SSLContext, host: str) -> None:
         self.ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Done when the handshake is."""
         self._above = above
@@ -49,6 +55,8 @@ class TlsLayer(asyncio.Protocol):
             pass
         except ssl.SSLError as broken:
             error = broken
+        if closed or error:  # A reply that comes with the end starts the next call, which must not go here.
+            self._above.stop_writing()
         if plain := b"".join(parts):
             self._above.data_received(plain)
         if error:
@@ -67,9 +75,7 @@ class TlsLayer(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._below.abort()
         if not self.ready.done():
-            self.ready.set_exception(
-                error or ConnectionError("the server closed the connection in the TLS handshake")
-            )
+            self.ready.set_exception(error or ConnectionError(_CLOSED_IN_HANDSHAKE))
             self.ready.exception()  # Nobody looks if the connect was cancelled.
         self._above.connection_lost(error)
 
