@@ -40,7 +40,7 @@ async def plan_storm(run: Run, options: TrafficOptions, scenario: Scenario | Non
             traffic = await bind_scenario(scenario, run, found, client)
     else:
         found = await survey(run)
-        traffic, skipped = _every_tool(run, options, found)
+        traffic, skipped = await _every_tool(run, options, found)
     flags = {
         "p95_ms": options.threshold_p95_ms,
         "p99_ms": options.threshold_p99_ms,
@@ -56,11 +56,11 @@ async def plan_storm(run: Run, options: TrafficOptions, scenario: Scenario | Non
     return Planned(found, Plan(found.access, traffic, sessions, options.seed), limits, skipped, poisson)
 
 
-def _every_tool(run: Run, options: TrafficOptions, found: Survey) -> tuple[Traffic, list[SkippedTool]]:
+async def _every_tool(run: Run, options: TrafficOptions, found: Survey) -> tuple[Traffic, list[SkippedTool]]:
     selection = select_tools(found, options)
     require_tools(found, selection)
     check_names(options.args, found.tools, "--args")
     for name in sorted(options.args.keys() - {tool.name for tool in selection.tools}):
         run.warn("unused-args", f"--args names {name}, which is not called. --tool would call it.")
     announce(run, selection)
-    return tools_in_turn(selection.tools, options.args, options.seed, run.warn), selection.skipped
+    return await tools_in_turn(selection.tools, options.args, options.seed, run.warn), selection.skipped

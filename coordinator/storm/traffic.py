@@ -1,5 +1,6 @@
 """What a storm calls when it has no scenario: each tool in turn, with arguments made from its schema."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 
 from farm.client import Tool
@@ -9,12 +10,15 @@ from workers.storm.plan import Flow, Step, Traffic
 
 Warn = Callable[[str, str], None]
 
-_MOST_VARIANTS, _FEWEST_VARIANTS, _VARIANTS_IN_ALL = 32, 4, 2048
+_MOST_VARIANTS, _FEWEST_VARIANTS, _VARIANTS_IN_ALL = 32, 2, 2048
 
 
-def tools_in_turn(tools: Sequence[Tool], given: Mapping[str, JsonObject], seed: int, warn: Warn) -> Traffic:
+async def tools_in_turn(
+    tools: Sequence[Tool], given: Mapping[str, JsonObject], seed: int, warn: Warn
+) -> Traffic:
     flows = []
     for row, tool in enumerate(tools):
+        await asyncio.sleep(0)  # Thousands take seconds, in which a token may expire or Ctrl-C may come.
         if tool.name in given:
             arguments = [given[tool.name]]
         else:

@@ -45,9 +45,9 @@ def test_part_of_a_word_is_not_risky(name):
         },
     ],
 )
-def test_a_broken_schema_costs_a_warning_and_not_the_run(schema):
+async def test_a_broken_schema_costs_a_warning_and_not_the_run(schema):
     warned = []
-    traffic = tools_in_turn(
+    traffic = await tools_in_turn(
         [Tool("odd", schema), Tool("fine", {})], {}, 1, lambda *warning: warned.append(warning)
     )
     assert [(code, message.split(":")[0]) for code, message in warned] == [("bad-schema", "odd")]

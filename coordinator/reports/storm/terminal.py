@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import msgspec
 from rich.console import Group, RenderableType
 from rich.text import Text
 
@@ -10,22 +11,19 @@ from coordinator.reports.terminal import columns, facts, notes, verdict
 from coordinator.reports.text import milliseconds, per_second, percent, plural, printable, shorten
 
 _MOST_PASSED_GATES_SHOWN = 12
+_MOST_LINES = 50
 _FIGURES = ("calls", "errors", "p50", "p95", "p99", "max", "calls/s")
 
 
 def storm_view(report: StormReport) -> RenderableType:
-    return Group(
-        *_storm_parts(report),
-        *notes(report.skipped_tools, report.warnings),
-        verdict(report.verdict, report.exit_code),
-    )
+    return Group(*_storm_parts(report), *_ending(report))
 
 
 def capacity_view(report: CapacityReport) -> RenderableType:
     run = report.run
     parts: list[RenderableType] = [
         facts(
-            ("Server", f"{report.server.name} {report.server.version}"),
+            _server(report),
             ("Protocol", f"{report.server.protocol} over {report.server.transport}"),
             ("Actors", f"{run.actors} on {plural(run.nodes, 'node')}"),
             ("Duration", f"{run.duration_s:.0f} s, {plural(len(report.steps), 'step')}"),
@@ -42,9 +40,23 @@ def capacity_view(report: CapacityReport) -> RenderableType:
     ]
     if report.tools:
         parts += ["", _tool_table(report.tools, None, f"At {report.capacity_rps:,.12g} calls/s")]
-    return Group(
-        *parts, *notes(report.skipped_tools, report.warnings), verdict(report.verdict, report.exit_code)
-    )
+    return Group(*parts, *_ending(report))
+
+
+def _server(report: StormReport | CapacityReport) -> tuple[str, str]:
+    return "Server", printable(shorten(f"{report.server.name} {report.server.version}", 200))
+
+
+def _ending(report: StormReport | CapacityReport) -> Iterator[RenderableType]:
+    yield from notes(report.skipped_tools[:_MOST_LINES], ())
+    yield from _and_more(len(report.skipped_tools))
+    yield from notes((), report.warnings)
+    yield verdict(report.verdict, report.exit_code)
+
+
+def _and_more(lines: int) -> Iterator[Text]:
+    if lines > _MOST_LINES:
+        yield Text(f"  And {lines - _MOST_LINES:,} more, which --json lists.")
 
 
 def _storm_parts(report: StormReport) -> Iterator[RenderableType]:
@@ -57,7 +69,7 @@ def _storm_parts(report: StormReport) -> Iterator[RenderableType]:
     dropped = f", {total.dropped:,} dropped of {total.due:,} due" if total.dropped else ""
     engine = f" ({run.http_engine} engine)" if run.http_engine else ""
     summary = [
-        ("Server", f"{report.server.name} {report.server.version}"),
+        _server(report),
         ("Protocol", f"{report.server.protocol} over {report.server.transport}{engine}"),
         (
             "Actors",
@@ -108,7 +120,7 @@ def _storm_parts(report: StormReport) -> Iterator[RenderableType]:
         yield Text("\nErrors", "bold")
         yield facts(
             *(
-                (f"  {e.kind}", f"{e.count:,}, as in {e.tool}: {shorten(e.sample, 200)}")
+                (f"  {e.kind}", f"{e.count:,}, as in {shorten(e.tool, 200)}: {shorten(e.sample, 200)}")
                 for e in report.errors
             )
         )
@@ -119,6 +131,9 @@ def _storm_parts(report: StormReport) -> Iterator[RenderableType]:
 
 def _tool_table(tools: Sequence[Row], total: Row | None, caption: str) -> RenderableType:
     footer = ("total", *_cells(total)) if total and len(tools) > 1 else None
+    if len(tools) > _MOST_LINES:
+        caption += f". The worst {_MOST_LINES} of {len(tools):,} tools; --json lists all"
+        tools = sorted(tools, key=lambda row: (-(row.error_rate_pct or 0), -(row.p95_ms or 0)))[:_MOST_LINES]
     return columns(("tool", *_FIGURES), [(row.tool, *_cells(row)) for row in tools], footer, caption)
 
 
@@ -127,9 +142,13 @@ def _cells(row: Row) -> tuple[str, ...]:
     return f"{row.count:,}", percent(row.error_rate_pct), *latencies, per_second(row.throughput_rps)
 
 
+def _with_short_name(gate: Gate) -> Gate:
+    return msgspec.structs.replace(gate, tool=gate.tool and shorten(gate.tool, 200))
+
+
 def _gate_lines(gates: Sequence[Gate]) -> Iterator[Text]:
     shown = gates if len(gates) <= _MOST_PASSED_GATES_SHOWN else [gate for gate in gates if not gate.passed]
-    for gate in shown:
+    for gate in sorted(shown, key=lambda gate: gate.inconclusive)[:_MOST_LINES]:
         mark = (
             ("pass", "green")
             if gate.passed
@@ -137,6 +156,7 @@ def _gate_lines(gates: Sequence[Gate]) -> Iterator[Text]:
             if gate.inconclusive
             else ("FAIL", "bold red")
         )
-        yield Text.assemble("  ", mark, "  ", printable(gate.describe()))
+        yield Text.assemble("  ", mark, "  ", printable(_with_short_name(gate).describe()))
+    yield from _and_more(len(shown))
     if hidden := len(gates) - len(shown):
         yield Text.assemble("  ", ("pass", "green"), f"  {hidden:,}{' more' if shown else ''}")
