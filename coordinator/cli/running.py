@@ -1,13 +1,14 @@
 """What every job's command does: show progress, heed signals, write reports and exit."""
 
 import asyncio
+import contextlib
 import os
 import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NoReturn, TextIO, TypeVar
 
 import typer
 import uvloop
@@ -39,19 +40,20 @@ class Progress:
 
     def note(self, text: str) -> None:
         self.clear()
-        print(printable(text), file=sys.stderr, flush=True)
+        _show(f"{printable(text)}\n", sys.stderr)
 
     def progress(self, text: str) -> None:
         if self._live:
-            width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-            print(f"\r\x1b[K{shorten(printable(text), width - 1)}", end="", file=sys.stderr, flush=True)
+            with contextlib.suppress(OSError):  # The terminal may be gone.
+                width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+                _show(f"\r\x1b[K{shorten(printable(text), width - 1)}", sys.stderr)
         elif time.monotonic() - self._last_line >= _PLAIN_LINE_SECS:
             self._last_line = time.monotonic()
             self.note(text)
 
     def clear(self) -> None:
         if self._live:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            _show("\r\x1b[K", sys.stderr)
 
 
 def execute(job: Callable[[Run], Awaitable[T]], target: Target, options: Options, flags: ServerFlags) -> T:
@@ -100,7 +102,16 @@ def finish(shown: RenderableType, outputs: Mapping[Path | None, Callable[[], byt
     console = Console(file=stream, width=width, markup=False, highlight=False, emoji=False)
     with console.capture() as captured:
         console.print(shown)
-    print(*(line.rstrip(" ") for line in captured.get().splitlines()), sep="\n", file=stream)
+    _show("".join(f"{line.rstrip(' ')}\n" for line in captured.get().splitlines()), stream)
     if problems:
         raise FarmError("\n".join(problems))
     raise typer.Exit(code)
+
+
+def _show(text: str, stream: TextIO) -> None:
+    """A reader that has left, as `head` does, must cost neither the run nor its exit code."""
+    try:
+        print(text, end="", file=stream, flush=True)
+    except OSError:
+        with open(os.devnull, "wb") as nowhere:  # Or Python's last flush would fail too, with status 120.
+            os.dup2(nowhere.fileno(), stream.fileno())

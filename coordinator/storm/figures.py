@@ -36,7 +36,7 @@ def row_of(name: str, tally: Tally, secs: float) -> Row:
         dropped=dropped,
         dropped_by_reason=_by_name(tally.dropped),
         due=count + dropped,
-        sent=count + tally.dropped[Drop.CUT_SHORT],
+        sent=count + tally.dropped[Drop.CUT_SHORT] + tally.dropped[Drop.STALLED],
         throughput_rps=count / secs if secs else None,
         from_send=latency_of(tally.from_send) if tally.from_send.counts else None,
         **msgspec.structs.asdict(latency_of(tally.latency)),

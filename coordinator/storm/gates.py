@@ -37,6 +37,9 @@ def judge(rows: Mapping[str, Tally], limits: Limits, *, saturated: bool, cut_sho
                 yield Gate(
                     name, row, limit, value, False, "it passes on the calls sent, timed from the send", True
                 )
+            elif saturated and _passes_but_for_stalls(name, tally, limit):
+                note = "it fails only on calls that a stall of the generator held up"
+                yield Gate(name, row, limit, value, False, note, True)
             elif value is None:
                 note = "no call succeeded" if sent_value is None else "too many calls were dropped"
                 yield Gate(name, row, limit, None, False, note)
@@ -56,6 +59,14 @@ def _value(name: str, tally: Tally, dropped: int, *, from_send: bool) -> float |
     histogram = tally.from_send if from_send and tally.from_send.counts else tally.latency
     (micros,) = histogram.percentiles([_PERCENTILES[name]], unanswered=dropped)
     return None if micros is None else micros / 1000
+
+
+def _passes_but_for_stalls(name: str, tally: Tally, limit: float) -> bool:
+    if name == ERROR_RATE or not tally.stalled.counts:
+        return False
+    from_send = tally.from_send if tally.from_send.counts else tally.latency
+    (micros,) = from_send.without(tally.stalled).percentiles([_PERCENTILES[name]])
+    return micros is None or micros / 1000 <= limit
 
 
 def beyond_hope(tally: Tally, limits: Mapping[str, float], done: float) -> bool:

@@ -12,6 +12,7 @@ _BUSY = 0.9
 _COMFORTABLE = 0.7
 _SHORTEST_JUDGED_SECS = 0.2
 _STALLED_SHARE = 0.05
+_SPOILT_SHARE = 0.005  # Of a tool's calls. Fewer hardly move its p99.
 # A lag in microseconds, and the share of calls that may be sent that late.
 _BEHIND = ((2_000, 0.1), (10_000, 0.01))
 _FAR_BEHIND = (100_000, 0.05)
@@ -31,7 +32,16 @@ def assess(merge: Merge, load: Load) -> Saturation | None:
         effort.add(each)
     busiest = max((e.busy for e in efforts if e.wall_secs >= _SHORTEST_JUDGED_SECS), default=0.0)
     if load.schedule is None:
-        return _closed_loop(effort, busiest, len(efforts))
+        found = _closed_loop(effort, busiest, len(efforts))
+    else:
+        found = _open_loop(merge, load, effort, busiest, len(efforts))
+    rows = merge.rows.values()
+    if found or not any(t.dropped[Drop.STALLED] or t.stalled.count > _SPOILT_SHARE * t.count for t in rows):
+        return found
+    return _stalled(effort, len(efforts))
+
+
+def _open_loop(merge: Merge, load: Load, effort: Effort, busiest: float, actors: int) -> Saturation | None:
     total = merge.total()
     due = total.count + total.dropped.total()
 
@@ -47,7 +57,7 @@ def assess(merge: Merge, load: Load) -> Saturation | None:
     ):
         return None
     cpu_per_call = effort.cpu_secs / max(1, total.count)
-    needed = max(len(efforts) + 1, math.ceil(cpu_per_call * due / load.secs / _COMFORTABLE))
+    needed = max(actors + 1, math.ceil(cpu_per_call * due / load.secs / _COMFORTABLE))
     if unsent:
         what = f"{plural(unsent, 'call')} of {due:,} could not be sent in time"
     else:
@@ -62,10 +72,14 @@ def _closed_loop(effort: Effort, busiest: float, actors: int) -> Saturation | No
         what = (
             f"was {min(busiest, 1):.0%} busy, so the server may take more, and latency includes our own queue"
         )
-    elif effort.stalled_secs > max(_SHORTEST_JUDGED_SECS, _STALLED_SHARE * effort.wall_secs):
-        what = f"stalled for {effort.stalled_secs:.1f} s in all, and latency includes that"
-    else:
-        return None
+        return Saturation(f"The load generator {what}. {_remedy(effort, 2 * actors)}", False)
+    if effort.stalled_secs > max(_SHORTEST_JUDGED_SECS, _STALLED_SHARE * effort.wall_secs):
+        return _stalled(effort, actors)
+    return None
+
+
+def _stalled(effort: Effort, actors: int) -> Saturation:
+    what = f"stalled for {effort.stalled_secs:.1f} s in all, and latency includes that"
     return Saturation(f"The load generator {what}. {_remedy(effort, 2 * actors)}", False)
 
 

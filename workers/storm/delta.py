@@ -18,6 +18,8 @@ class Drop(StrEnum):
     OUR_LIMIT = "generator-limit"
     CUT_SHORT = "cut-short"
     """It was sent, and the run was stopped before it ended."""
+    STALLED = "generator-stalled"
+    """It was sent, and its time ran out while we were not running."""
 
 
 @dataclass(slots=True)
@@ -32,6 +34,8 @@ class Tally:
     dropped: Counter[str] = field(default_factory=Counter)
     samples: dict[str, str] = field(default_factory=dict)
     """The first message of each kind of error."""
+    stalled: Histogram = field(default_factory=Histogram)
+    """Those of the timed calls that were due or in flight in a long stall of ours, timed from the send."""
 
     def __bool__(self) -> bool:
         return bool(self.latency.counts or self.errors or self.dropped)
@@ -44,6 +48,8 @@ class Tally:
         self.latency.add(other.latency)
         if other.from_send.counts:
             self.from_send.add(other.from_send)
+        if other.stalled.counts:
+            self.stalled.add(other.stalled)
         if other.errors or other.dropped:
             self.errors.update(other.errors)
             self.dropped.update(other.dropped)
@@ -55,6 +61,7 @@ class Tally:
             kind: text for kind, text in self.samples.items() if self.errors[kind] or self.dropped[kind]
         }
         taken = Tally(self.latency.take(), self.from_send.take(), self.errors, self.dropped, samples)
+        taken.stalled, self.stalled = self.stalled, taken.stalled
         self.errors, self.dropped = Counter(), Counter()
         return taken
 

@@ -3,11 +3,18 @@
 import asyncio
 import contextlib
 import time
+from collections import deque
 from pathlib import Path
 
+from farm.client.transport import clock
 from workers.storm.delta import Effort, ServerUsage
+from workers.storm.schedule import NANOS
 
-_TICK_SECS = 0.05
+LONG_STALL = 100_000_000
+"""In nanoseconds. A call in flight through one says little about the server."""
+
+_TICK = 50_000_000
+_STALLS_KEPT = 64
 _SCHEDULER_STATS = Path("/proc/thread-self/schedstat")
 
 
@@ -18,7 +25,8 @@ class EffortGauge:
         self.effort = Effort()
         self._loop = asyncio.get_running_loop()
         self._last = _readings()
-        self._expected = time.monotonic()
+        self._expected = clock()
+        self._long_stalls: deque[tuple[int, int]] = deque(maxlen=_STALLS_KEPT)
         self._tick()
 
     def take(self) -> Effort:
@@ -31,12 +39,25 @@ class EffortGauge:
     def close(self) -> None:
         self._timer.cancel()
 
+    def stalled_between(self, sent: int, now: int) -> int:
+        """The nanoseconds of that time which the event loop lost to long stalls."""
+        lost = 0
+        if now - self._expected >= LONG_STALL:  # One has just ended, and the tick has not run yet.
+            lost = now - max(sent, self._expected)
+        for began, ended in reversed(self._long_stalls):
+            if ended <= sent:
+                break
+            lost += ended - max(sent, began)
+        return lost
+
     def _tick(self) -> None:
-        now = time.monotonic()
-        if now - self._expected > _TICK_SECS:
-            self.effort.stalled_secs += now - self._expected
-        self._expected = now + _TICK_SECS
-        self._timer = self._loop.call_later(_TICK_SECS, self._tick)
+        now = clock()
+        if (late := now - self._expected) > _TICK:
+            self.effort.stalled_secs += late / NANOS
+            if late >= LONG_STALL:
+                self._long_stalls.append((self._expected, now))
+        self._expected = now + _TICK
+        self._timer = self._loop.call_later(_TICK / NANOS, self._tick)
 
 
 def _readings() -> tuple[float, float, float]:

@@ -53,6 +53,15 @@ class Histogram:
             setattr(self, name, empty)
         return taken
 
+    def without(self, part: "Histogram") -> "Histogram":
+        """For percentiles only: the mean and the maximum do not follow."""
+        rest = Histogram()
+        rest._highest = self._highest
+        for bucket, count in self.counts.items():
+            if left := count - part.counts.get(bucket, 0):
+                rest.counts[bucket] = left
+        return rest
+
     @property
     def count(self) -> int:
         return sum(self.counts.values())

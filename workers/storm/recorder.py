@@ -1,12 +1,13 @@
 """Counts outcomes as they come, and gathers them into a delta each second."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from farm.client import Failure, Kind, Reply
 from farm.protocol.messages import Message, failure_kind
 from farm.redaction import Redactor
 from workers.storm.delta import HANDSHAKE_ROW, Delta, Drop, Effort, Second, ServerUsage, Tally
+from workers.storm.gauges import LONG_STALL
 
 
 class Recorder:
@@ -14,6 +15,9 @@ class Recorder:
         self.tallies = [Tally() for _ in range(rows + 1)]
         """The last is `HANDSHAKE_ROW`. Callers hold on to these, so each is emptied and never replaced."""
         self.timeout_micros = int(timeout_secs * 1e6)
+        self.stalled_between: Callable[[int, int], int] = lambda sent, now: 0
+        """Set once the load starts, and with it the gauge that knows."""
+        self._stall_that_excuses = max(LONG_STALL, self.timeout_micros * 1000 // 2)
         self._late = Failure(Kind.TIMEOUT, f"no reply within {timeout_secs * 1000:g} ms")
         self._redact, self._open_loop = redact, open_loop
         self._pending = Delta(number=1)
@@ -36,6 +40,9 @@ class Recorder:
 
     def failed(self, tally: Tally, failure: Failure, due: int, sent: int, now: int) -> None:
         kind = str(failure.kind)
+        if kind == Kind.TIMEOUT and self.stalled_between(sent, now) >= self._stall_that_excuses:
+            tally.dropped[Drop.STALLED] += 1  # Its reply may have come in good time, and waited for us.
+            return
         if kind not in tally.samples:
             tally.samples[kind] = self._redact.excerpt(failure.message)
         if kind == Kind.OUR_LIMIT:
@@ -49,6 +56,8 @@ class Recorder:
         tally.latency.record((now - due) // 1000)
         if self._open_loop:
             tally.from_send.record((now - sent) // 1000)
+        if now - due >= LONG_STALL and self.stalled_between(due, now) >= LONG_STALL:
+            tally.stalled.record((now - sent) // 1000)
 
     async def seal(
         self, second: int, elapsed_secs: float, effort: Effort, usage: Awaitable[ServerUsage | None] | None

@@ -4,6 +4,7 @@ import json
 import resource
 import signal
 import sys
+import time
 from urllib.parse import urlsplit
 
 import psutil
@@ -166,3 +167,27 @@ def test_a_secret_that_the_server_echoes_reaches_no_report(known, tmp_path):
     written = [path.read_text() for path in tmp_path.iterdir()]
     assert outcome.code == 1 and len(written) == 4 and "[redacted]" in (tmp_path / "json").read_text()
     assert not any(secret[:8] in text for text in (*written, outcome.stdout, outcome.stderr))
+
+
+@pytest.mark.parametrize("load", [(), ("--rate", 100)])
+def test_calls_that_time_out_while_we_are_suspended_are_not_the_servers_errors(known, load):
+    url = known("steady")
+    flags = ("--requests", 100, "--timeout-ms", 800, "--max-error-rate", 0, *load)
+    storm = start("storm", "--http", url, "--json", "-", *flags)
+    wait_until(lambda: url.stats["calls"].get("steady", 0) > 8)
+    storm.send_signal(signal.SIGSTOP)
+    time.sleep(1)
+    storm.send_signal(signal.SIGCONT)
+    outcome = outcome_of(storm)
+    total = outcome.report["total"]
+    assert (outcome.code, total["errors"], total["due"]) == (3, 0, 100)
+    assert total["sent"] == url.stats["calls"]["steady"] and "generator-saturated" in codes(outcome.report)
+
+
+@pytest.mark.parametrize(("gate", "code"), [(5000, 0), (0, 1)])
+def test_a_reader_that_has_left_costs_neither_the_report_nor_the_exit_code(known, tmp_path, gate, code):
+    flags = ("--requests", 5, "--threshold-p95-ms", gate, "--json", tmp_path / "out.json")
+    with start("storm", "--http", known("steady"), *flags) as storm:
+        storm.stdout.close()
+        storm.stderr.close()
+        assert storm.wait(150) == code == json.loads((tmp_path / "out.json").read_text())["exit_code"]

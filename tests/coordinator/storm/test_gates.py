@@ -75,3 +75,10 @@ def test_the_search_stops_at_its_bounds(passes, ends):
     while rate := search.next_rate():
         search.record(rate, passes)
     assert (search.passed, search.refused) == ends
+
+
+@pytest.mark.parametrize(("slow_by_itself", "inconclusive"), [(0, True), (10, False)])
+def test_a_stall_of_ours_excuses_only_the_calls_that_it_held_up(slow_by_itself, inconclusive):
+    row = tally([1] * 80 + [500] * (10 + slow_by_itself))
+    row.stalled = tally([500] * 10).latency
+    assert gate("p95_ms", 10, row, saturated=True) == (500, False, inconclusive)
