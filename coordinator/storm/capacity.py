@@ -1,12 +1,16 @@
 """Finding the highest rate that passes the gates."""
 
+import asyncio
 import time
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+import msgspec
+
 from coordinator.pool import local_cores
 from coordinator.reports.common import FORMAT, Exit
 from coordinator.reports.storm.report import CapacityReport, CapacityRun, CapacityStep
+from coordinator.reports.text import plural
 from coordinator.run import Run
 from coordinator.storm import figures, gates
 from coordinator.storm.campaign import Campaign, open_campaign
@@ -17,6 +21,7 @@ from coordinator.storm.scenario import read_scenario
 from coordinator.storm.search import Search
 from coordinator.storm.verdict import Judged, judge
 from farm.client import FarmError, Kind
+from workers.storm.delta import Tally
 from workers.storm.plan import Load
 from workers.storm.schedule import Stage
 from workers.storm.sessions import UNREACHABLE
@@ -26,7 +31,11 @@ DEFAULT_MAX_ERROR_RATE = 1.0
 
 _PROBE_CALLERS = 32
 _DRAIN_SECS = 30.0
-_DRAIN_LOOK_SECS = 0.2
+_DRAIN_LOOK_CALLS = 4
+_DRAIN_RATE = 20.0
+_RATE_LIMITED = "http-429"
+_SPENDING_FACTOR = 4
+_SPENDING_LOOK_SECS = 0.25
 # A rate 1.5% over what a server can do adds 15 ms of queue each second. A short step may end before that
 # reaches a gate, but a longer run would not.
 _QUEUE_GROWTH_MS = 15
@@ -36,6 +45,12 @@ _QUEUE_GROWTH_MS = 15
 class _Tried:
     step: CapacityStep
     judged: Judged
+
+    @property
+    def worth_another_try(self) -> bool:
+        """Whether one stall of ours may be all that spoilt it."""
+        judged = self.judged
+        return self.step.outcome == "inconclusive" and not (judged.total.dropped or judged.uncalled)
 
 
 async def run_capacity(run: Run) -> CapacityReport:
@@ -61,6 +76,8 @@ class _CapacityJob:
         self._run, self._options, self._planned, self._campaign = run, options, planned, campaign
         self._tried: list[_Tried] = []
         self._began = time.monotonic()
+        self._limited_at: float | None = None
+        """A rate at which the server's rate limiter refused calls."""
         traffic = planned.plan.traffic
         self._calls_in_deck = len(traffic.deck) * traffic.calls_per_turn
 
@@ -72,14 +89,42 @@ class _CapacityJob:
         gone = None
         while (rate := search.next_rate()) and not (gone or self._must_end):
             tried = await self._try(rate)
-            if tried.step.outcome == "inconclusive" and not tried.judged.total.dropped and not self._must_end:
+            if tried.worth_another_try and not self._must_end:
                 await self._drain()
-                tried = await self._try(rate)  # It may have been one stall of ours.
-            if not self._must_end:
-                search.record(rate, tried.step.outcome == "passed")
-                if tried.step.outcome != "passed" and search.next_rate():
-                    gone = await self._drain()
+                tried = await self._try(rate)
+            if self._must_end:
+                break
+            search.record(rate, tried.step.outcome == "passed")
+            if tried.step.outcome == "passed":
+                continue
+            if tried.step.outcome == "inconclusive" and tried.judged.uncalled and not search.passed:
+                break  # A lower rate would reach fewer tools still.
+            if not self._limited_at and _met_limiter(tried.judged.total):
+                self._limited_at = rate
+                self._doubt_passes(search)
+            if search.next_rate():
+                gone = await self._drain()
         return self._report(search, gone)
+
+    def _doubt_passes(self, search: Search) -> None:
+        search.forget_passes()
+        for place, tried in enumerate(self._tried):
+            if tried.step.outcome == "passed":
+                why = "it may have passed on the rate limiter's allowance for bursts"
+                step = msgspec.structs.replace(tried.step, outcome="inconclusive", reason=why)
+                self._tried[place] = replace(tried, step=step)
+
+    async def _spend_allowance(self, limited_at: float) -> None:
+        """A limiter saves up for bursts, on which a short step would pass a rate that a longer run would not."""
+        options = self._options
+        rate = min(_SPENDING_FACTOR * limited_at, options.max_rate or MAX_RATE)
+        load = self._steady(max(_SPENDING_LOOK_SECS, 1 / rate), rate)
+        deadline = time.monotonic() + options.step_secs
+        self._run.listener.progress("Using up the rate limiter's allowance")
+        while not self._must_end and time.monotonic() < deadline:
+            if (await self._load(load)).total().errors[_RATE_LIMITED]:
+                break
+        await self._drain()
 
     @property
     def _must_end(self) -> bool:
@@ -93,21 +138,27 @@ class _CapacityJob:
         self._run.listener.progress("Warming up")
         if given:
             if secs := options.warmup_secs:
-                await self._load(
-                    Load(secs, options.concurrency, schedule=self._planned.schedule([Stage(secs, given)]))
-                )
+                await self._load(self._steady(secs, given))
             return given
         merge = await self._load(Load(max(options.warmup_secs, 0.5), options.concurrency or _PROBE_CALLERS))
         total = merge.total()
+        served = (total.count - total.errors.total()) / (merge.elapsed_secs or 1)
+        if _met_limiter(total):
+            self._limited_at = max(served, 1.0)
         await self._drain()
-        return 0.9 * (total.count - total.errors.total()) / (merge.elapsed_secs or 1)
+        return 0.9 * served
+
+    def _steady(self, secs: float, rate: float) -> Load:
+        return Load(secs, self._options.concurrency, schedule=self._planned.schedule([Stage(secs, rate)]))
 
     async def _load(self, load: Load) -> Merge:
         return await self._campaign.load(load, lambda merge: False)
 
     async def _try(self, rate: float) -> _Tried:
+        if self._limited_at:
+            await self._spend_allowance(self._limited_at)
         secs = max(self._options.step_secs, min(self._calls_in_deck / rate, 6 * self._options.step_secs))
-        load = Load(secs, self._options.concurrency, schedule=self._planned.schedule([Stage(secs, rate)]))
+        load = self._steady(secs, rate)
         self._run.listener.progress(f"Trying {rate:,.12g} calls/s")
         merge = await self._campaign.load(load, lambda merge: self._already_failed(merge, secs))
         judged = judge(self._campaign, self._planned, load, merge)
@@ -136,19 +187,26 @@ class _CapacityJob:
         )
 
     async def _drain(self) -> str | None:
-        """Makes single calls until they stop getting quicker. Returns why not, if the server stays away."""
+        """Makes a few calls at a time until they stop getting quicker. Returns why not, if the server stays away."""
         deadline, last_mean = time.monotonic() + _DRAIN_SECS, None
+        calls = min(self._calls_in_deck, _DRAIN_LOOK_CALLS)  # One broken tool is no outage.
+        rate = min(self._options.max_rate or MAX_RATE, _DRAIN_RATE)
         while not self._must_end:
             self._run.listener.progress("Letting the server drain")
-            merge = await self._load(Load(_DRAIN_LOOK_SECS, 1))
-            total = merge.total()
-            trouble = [kind for kind in (Kind.TIMEOUT, "http-429", *UNREACHABLE) if total.errors[kind]]
-            mean = total.latency.mean or 0.0
-            if not trouble and last_mean is not None and mean >= 0.7 * last_mean:
-                break
-            last_mean = None if trouble else mean
+            await asyncio.sleep(
+                1 / rate
+            )  # A stretch ends with its last call, so the next gap is ours to keep.
+            total = (await self._load(self._steady(calls / rate, rate))).total()
+            trouble = [kind for kind in (Kind.TIMEOUT, _RATE_LIMITED, *UNREACHABLE) if total.errors[kind]]
+            away = trouble and sum(total.errors[kind] for kind in trouble) == total.count
+            if not away:
+                mean = total.latency.mean or 0.0
+                # A limiter keeps no queue, and saves up again while we wait.
+                if self._limited_at or (last_mean is not None and mean >= 0.7 * last_mean):
+                    break
+                last_mean = mean
             if Kind.SERVER_EXITED in trouble or time.monotonic() > deadline:
-                return total.samples[trouble[0]] if trouble and total.errors.total() == total.count else None
+                return total.samples[trouble[0]] if away or Kind.SERVER_EXITED in trouble else None
         return None
 
     def _report(self, search: Search, gone: str | None) -> CapacityReport:
@@ -204,16 +262,25 @@ class _CapacityJob:
         return Exit.PASSED if best else Exit.FAILED, "gate", f"{at}, {bound.step.reason}."
 
 
+def _met_limiter(total: Tally) -> bool:
+    """Whether 429s were what went wrong, and too many to be strays."""
+    refused = total.errors[_RATE_LIMITED]
+    return 2 * refused > total.errors.total() and refused > total.count * DEFAULT_MAX_ERROR_RATE / 100
+
+
 def _outcome(judged: Judged, merge: Merge, secs: float) -> tuple[str, str | None]:
-    if judged.failed_gates:
-        return "failed", judged.failed_gates[0].describe()
+    if failed := [gate for gate in judged.failed_gates if gate.tool is None or judged.rows[gate.tool]]:
+        return "failed", failed[0].describe()
     if judged.server_gone:
         return "failed", "the server stopped serving"
     if judged.our_fault:
         return "inconclusive", judged.our_fault
-    medians = [point.p50_ms or 0.0 for point in merge.timeline[: int(secs)]]
+    medians = [point.p50_ms for point in merge.timeline[: int(secs)] if point.p50_ms is not None]
     if len(medians) >= 3 and all(earlier < later for earlier, later in pairwise(medians)):
         growth = min((medians[-1] - medians[0]) / (len(medians) - 1), medians[-1] - medians[-2])
         if growth > _QUEUE_GROWTH_MS:
             return "failed", f"the server fell behind, and its queue grew by {growth:,.0f} ms a second"
+    if judged.uncalled:
+        missed = plural(len(judged.uncalled), "tool")
+        return "inconclusive", f"the step ended before it reached {missed}; raise --step-secs or use --tool"
     return "passed", None

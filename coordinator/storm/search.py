@@ -36,6 +36,10 @@ class Search:
         else:
             self.refused = rate
 
+    def forget_passes(self) -> None:
+        """Starts again from just below the rate that was refused."""
+        self.passed, self._tries = None, 1
+
 
 def _tidy(rate: float) -> float:
     return float(f"{rate:.3g}")

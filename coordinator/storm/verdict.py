@@ -32,6 +32,10 @@ class Judged:
     def failed_gates(self) -> list[Gate]:
         return [gate for gate in self.gates if not gate.passed and not gate.inconclusive]
 
+    @property
+    def uncalled(self) -> list[str]:
+        return [name for name, tally in self.rows.items() if not tally]
+
 
 def judge(
     campaign: Campaign, planned: Planned, load: Load, merge: Merge, aborted: Gate | None = None
@@ -77,7 +81,7 @@ def conclude(judged: Judged, interrupted: bool) -> tuple[Exit, str]:
     if interrupted:
         return Exit.INTERRUPTED, "Interrupted: these are the figures until then."
     if failed := judged.failed_gates:
-        return Exit.FAILED, f"Failed {len(failed)} of {plural(len(judged.gates), 'gate')}."
+        return Exit.FAILED, f"Failed {len(failed):,} of {plural(len(judged.gates), 'gate')}."
     if judged.our_fault or judged.server_gone:
         return Exit.INCOMPLETE, f"Incomplete: {judged.our_fault or 'the server stopped serving'}."
     if not total.count:

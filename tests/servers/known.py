@@ -27,6 +27,7 @@ calls, outcomes, sessions, arrivals = Counter(), Counter(), {}, []
 began = time.monotonic()
 free_at = 0.0
 in_flight = 0
+allowance, allowance_at = 50.0, began
 
 
 class Refusal(Exception):
@@ -80,6 +81,16 @@ async def serial(number, request):
     global free_at
     free_at = max(free_at, time.monotonic()) + 0.005
     await asyncio.sleep(free_at - time.monotonic())
+
+
+async def limited(number, request):
+    """A token bucket: 50 calls a second, and a burst of 50 more."""
+    global allowance, allowance_at
+    now = time.monotonic()
+    allowance, allowance_at = min(50, allowance + 50 * (now - allowance_at)), now
+    if allowance < 1:
+        raise Http(429, "Too Many Requests")
+    allowance -= 1
 
 
 async def collapses(number, request):

@@ -171,3 +171,26 @@ def test_actors_make_exactly_the_calls_asked_for_at_the_rate_asked_for(known):
     assert [actor["count"] for actor in report["actors"]] == [101, 100, 100]
     assert len({actor["pid"] for actor in report["actors"]}) == 3
     assert report["total"]["errors"] == 25 and stats["arrivals"][-1] - stats["arrivals"][0] > 1.5
+
+
+def test_capacity_is_a_rate_limiters_rate_and_not_its_burst(known):
+    # A step of 0.5 s at 100 a second fits in the burst. The limiter's rate is 50.
+    flags = ("--max-error-rate", 1, "--step-secs", 0.5, "--start-rate", 125, "--warmup-secs", 0)
+    report = run("capacity", "--http", known("limited"), "--json", "-", *flags).report
+    assert (report["capacity_rps"] or 0) < 90
+    assert report["limited_by"] == "generator" or report["capacity_rps"] >= 40
+
+
+def test_capacity_keeps_to_max_rate_while_the_server_drains(known):
+    url = known("quick")
+    flags = ("--threshold-p95-ms", 0, "--step-secs", 0.1, "--max-rate", 4, "--warmup-secs", 0)
+    report = run("capacity", "--http", url, "--json", "-", *flags).report
+    assert len(report["steps"]) > 1
+    assert url.stats["calls"]["quick"] <= 4 * report["run"]["duration_s"] + len(report["steps"]) + 1
+
+
+def test_tools_that_a_step_never_reached_are_not_the_servers_failure(known):
+    flags = ("--max-error-rate", 1, "--step-secs", 0.1, "--start-rate", 3, "--warmup-secs", 0)
+    outcome = run("capacity", "--http", known("quick,steady,tail"), "--json", "-", *flags)
+    assert (outcome.code, [step["outcome"] for step in outcome.report["steps"]]) == (3, ["inconclusive"])
+    assert "--step-secs" in outcome.report["limit"]
