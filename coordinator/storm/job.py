@@ -2,6 +2,7 @@
 
 from coordinator.reports.common import FORMAT
 from coordinator.reports.storm.report import StageRun, StormReport, StormRun
+from coordinator.reports.text import plural
 from coordinator.run import Run
 from coordinator.storm import figures, loads
 from coordinator.storm.campaign import open_campaign
@@ -12,6 +13,11 @@ from coordinator.storm.scenario import read_scenario
 from coordinator.storm.verdict import conclude, judge
 from coordinator.storm.watch import Watch
 from workers.storm.delta import HANDSHAKE_ROW
+
+_TOKEN_REFUSED = (
+    "{} got HTTP 401, perhaps because our token had expired. A token is renewed ahead of time only if it says "
+    "when it expires, by expires_in or a JWT's exp."
+)
 
 
 async def run_storm(run: Run) -> StormReport:
@@ -36,6 +42,8 @@ async def run_storm(run: Run) -> StormReport:
             actors = figures.actor_shares(campaign.pool.handles, merge)
             for warning in judged.warnings:
                 run.warn(warning.code, warning.message)
+            if options.auth and (refused := judged.total.errors["http-401"]):
+                run.warn("token-refused", _TOKEN_REFUSED.format(plural(refused, "call")))
             warnings, interrupted = list(run.warnings), run.interrupted.is_set()
 
     code, verdict = conclude(judged, interrupted)

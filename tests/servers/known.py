@@ -93,6 +93,11 @@ async def limited(number, request):
     allowance -= 1
 
 
+async def expires(number, request):
+    if number == 3:
+        raise Http(401, "The token has expired")
+
+
 async def collapses(number, request):
     if number > 100:
         raise Http(503, "<html><body><h1>Service Unavailable</h1></body></html>")

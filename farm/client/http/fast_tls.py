@@ -7,6 +7,10 @@ from typing import Any, cast
 from farm.client.http.fast_connection import Connection
 
 _RECORD_BYTES = 16384
+_NOT_TLS_REASONS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")  # OpenSSL's word depends on its version.
+_NOT_TLS = (
+    "TLS failed: the server answered in something else. If it speaks plain HTTP, use http:// in the URL"
+)
 _CLOSED_IN_HANDSHAKE = (
     "the server closed the connection in the TLS handshake. "
     "It may want a client certificate that it trusts (--client-cert), or speak plain http"
@@ -85,7 +89,7 @@ class TlsLayer(asyncio.Protocol):
         except ssl.SSLWantReadError:
             pass
         except ssl.SSLError as error:
-            self.connection_lost(error)
+            self.connection_lost(ConnectionError(_NOT_TLS) if error.reason in _NOT_TLS_REASONS else error)
             return
         else:
             self._above.connection_made(cast(asyncio.Transport, self))

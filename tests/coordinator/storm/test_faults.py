@@ -191,3 +191,9 @@ def test_a_reader_that_has_left_costs_neither_the_report_nor_the_exit_code(known
         storm.stdout.close()
         storm.stderr.close()
         assert storm.wait(150) == code == json.loads((tmp_path / "out.json").read_text())["exit_code"]
+
+
+def test_calls_that_met_an_expired_token_are_explained(known):
+    flags = ("--requests", 5, "--token-command", "echo opaque-token")
+    report = run("storm", "--http", known("expires"), "--json", "-", *flags).report
+    assert report["total"]["errors_by_kind"] == {"http-401": 1} and "token-refused" in codes(report)

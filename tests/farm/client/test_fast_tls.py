@@ -7,7 +7,7 @@ import ssl
 import pytest
 import trustme
 
-from farm.client import Tls
+from farm.client import Client, ConnectError, Http, Tls
 from farm.client.http.engine import Exchange
 from farm.client.http.fast_engine import FastEngine
 
@@ -93,3 +93,15 @@ async def test_the_call_after_a_reply_that_comes_with_the_end_takes_a_new_connec
         second = Get()
         engine.start(first := Get(then=lambda: engine.start(second)))
         assert (await first.done, await second.done, engine.resent) == (b"ok", b"ok", 0)
+
+
+async def test_plain_http_behind_an_https_url_is_named():
+    async def serve(reader, writer):
+        with contextlib.closing(writer):
+            await reader.read(65536)
+            writer.write(b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n")
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        target = Http(f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/mcp", engine="fast")
+        with pytest.raises(ConnectError, match="use http://"):
+            await Client(target).connect()
