@@ -46,8 +46,9 @@ class Actor(Handle[W]):
                 beat = asyncio.create_task(self._ask(self.actor.beat, token, lease_secs))
                 try:
                     for _ in range(patience_secs):  # Counted, so that our own stall is not its silence.
-                        await asyncio.wait([beat], timeout=1)
-                    if not beat.done():
+                        if (await asyncio.wait([beat], timeout=1))[0]:
+                            break
+                    else:
                         self._give_up(f"it was silent for {patience_secs} s: frozen, or cut off")
                     if await beat and token == bearer.token:
                         bearer.rejected = True
@@ -111,7 +112,8 @@ async def ray_pool(
         try:
             wait_secs = run.options.cluster_wait_secs * (1 if on_cluster else max(1, crowding / 8))
             await _start_all(run, actors, worker_class, wait_secs, on_cluster)
-            period, patience = 0.5 if count <= 100 else 1.0, PATIENCE_SECS * math.ceil(crowding / 4)
+            slack = math.ceil(crowding / 4)  # A crowd answers slowly, and its beats alone can fill a core.
+            period, patience = (0.5 if count <= 100 else 1.0) * slack, PATIENCE_SECS * slack
             # Here the actors end with us anyway. The lease is for when we are suspended, as by Ctrl-Z.
             lease = _LEASE_SECS if on_cluster else patience * 3
             watchers = [asyncio.create_task(a.watch(run.bearer, lease, period, patience)) for a in actors]

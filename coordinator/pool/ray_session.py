@@ -34,6 +34,9 @@ _QUIET = {
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Binds to loopback.
     "RAY_AUTH_MODE": "token",  # Whoever reaches Ray's ports can run code.
+    # Nothing reads these without a dashboard, and each idle actor would spend CPU on them.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
 }
 
 
