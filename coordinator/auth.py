@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import json
+import math
 import re
 import shlex
 import subprocess
@@ -180,14 +181,15 @@ async def read_json(http: "httpx.AsyncClient", request: "httpx.Request") -> tupl
 
 async def keep_fresh(source: TokenSource, token: Token, bearer: Bearer, warn: Callable[[str], None]) -> None:
     """Renews at half a token's life, or as soon as the server rejects it. Runs until it is cancelled."""
-    pause = 0.25
+    pause, seen_life, first_used = 0.25, math.inf, time.monotonic()
     while True:
         fetched = time.monotonic()
+        life = seen_life if token.lifetime_secs is None else token.lifetime_secs
         await asyncio.sleep(pause)
-        while not bearer.rejected and (
-            token.lifetime_secs is None or time.monotonic() - fetched < token.lifetime_secs / 2
-        ):
+        while not bearer.rejected and time.monotonic() - fetched < life / 2:
             await asyncio.sleep(_POLL_SECS)
+        if bearer.rejected and (age := time.monotonic() - first_used) >= 1:
+            seen_life = min(seen_life, age)  # For tokens that don't say how long they last.
         # A token that is rejected from the start, like a failure to get one, must not cause a flood.
         futile = bearer.rejected and time.monotonic() - fetched < pause + 0.5
         try:
@@ -195,6 +197,8 @@ async def keep_fresh(source: TokenSource, token: Token, bearer: Bearer, warn: Ca
             # So is one that looks expired, as when clocks differ, and the rejected one over again.
             fleeting = token.lifetime_secs is not None and not token.lifetime_secs >= 1
             futile = futile or fleeting or (bearer.rejected and token.value == previous.value)
+            if token.value != previous.value:
+                first_used = time.monotonic()
             bearer.replace(token.value)
         except FarmError as error:
             warn(str(error))

@@ -69,10 +69,13 @@ def _open_loop(merge: Merge, load: Load, effort: Effort, busiest: float, actors:
 
 def _closed_loop(effort: Effort, busiest: float, actors: int) -> Saturation | None:
     if busiest >= _BUSY:
+        needed = max(
+            2, round(2 * actors * effort.cpu_secs / effort.wall_secs)
+        )  # Twice the cores that it had.
         what = (
             f"was {min(busiest, 1):.0%} busy, so the server may take more, and latency includes our own queue"
         )
-        return Saturation(f"The load generator {what}. {_remedy(effort, 2 * actors)}", False)
+        return Saturation(f"The load generator {what}. {_remedy(effort, needed)}", False)
     if effort.stalled_secs > max(_SHORTEST_JUDGED_SECS, _STALLED_SHARE * effort.wall_secs):
         return _stalled(effort, actors)
     return None

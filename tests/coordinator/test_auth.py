@@ -138,6 +138,14 @@ async def test_a_token_is_renewed_before_it_expires_and_after_a_401():
     assert bearer.redact("token-0 token-2") == "[redacted] [redacted]"
 
 
+async def test_one_rejection_shows_how_long_a_silent_token_lasts():
+    with renewing(Source(lambda count: Token(f"token-{count}")), Token("token-0")) as bearer:
+        await asyncio.sleep(1.1)
+        assert bearer.token == "token-0"
+        bearer.rejected = True
+        await until(lambda: bearer.token == "token-3")
+
+
 def fail(count):
     raise FarmError("the issuer is down")
 
