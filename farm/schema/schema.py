@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from random import Random
 
 from farm.jsontext import Json
 from farm.schema.emptiness import why_empty
 from farm.schema.errors import SchemaError, Unsatisfiable
 from farm.schema.generator import DeadEnd, Generator
+from farm.schema.quick import Check, surely_valid
 from farm.schema.repair import repaired
 from farm.schema.shapes import Model
 from farm.schema.validation import Verdict, Violation
@@ -76,7 +78,11 @@ class Schema:
 
     def violations(self, value: Json) -> list[Violation]:
         """Up to 100 certain violations. Empty for a valid value, and for one that can't be judged."""
-        return list(self.verdict(value).violations)
+        return [] if self._surely_valid(value) else list(self.verdict(value).violations)
+
+    @cached_property
+    def _surely_valid(self) -> Check:
+        return surely_valid(self.raw)
 
     def verdict(self, value: Json) -> Verdict:
         """The violations, and the reason if judging stopped early.

@@ -197,7 +197,7 @@ class _Shrinker:
             return type(number)(-magnitude if number < 0 else magnitude)
 
         magnitude = int(abs(number))
-        digits = len(str(magnitude))
+        digits = len(str(magnitude - 1))  # Of a power of ten, its own exponent.
         power = await self._bisect(path, digits, lambda n: signed(10**n))
         if power <= _EXACT_DIGITS and (magnitude := min(magnitude, 10**power)) > 1:
             await self._bisect(path, magnitude, signed, 10**power // 10 - 1)

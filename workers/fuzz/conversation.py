@@ -1,13 +1,11 @@
 """One session on a wire: it words requests for the revision, and matches whatever comes back to them."""
 
-import asyncio
 import codecs
-import contextlib
 import time
 from collections.abc import Mapping
 
 from farm import jsontext
-from farm.client import Bearer, CallError, Failure, Kind, Target
+from farm.client import Bearer, CallError, Failure, Http, Kind, Target
 from farm.jsontext import Json, JsonObject
 from farm.protocol import requests
 from farm.protocol.headers import Headers, Mirrors, param_headers, routing_headers
@@ -64,6 +62,7 @@ class Conversation:
         self.last_heard = 0.0
         self.check_method = "server/discover" if self.revision == MODERN else "ping"
         self._mirrors = mirrors
+        self._has_headers = self.revision == MODERN and isinstance(target, Http)
         self._ids = requests.request_ids()
         self._waiting: dict[Exchange, None] = {}
         self._by_id: dict[str, Exchange] = {}
@@ -105,7 +104,7 @@ class Conversation:
                 if len(self.transcript.junk) < _MAX_ODDITIES:
                     self.transcript.junk.append(data[:65536])
             elif "method" not in message:
-                self._take_reply(message, carrier, in_batch=isinstance(value, list))
+                self._take_reply(message, data, carrier, in_batch=isinstance(value, list))
             elif message.get("id") is not None:
                 self._answer(message)
 
@@ -113,7 +112,8 @@ class Conversation:
         if exchange in self._waiting:
             del self._waiting[exchange]
             exchange.failure, exchange.secs = failure, time.monotonic() - exchange.sent
-            exchange.ended.set()
+            exchange.ended = True
+            exchange.rouse()
 
     def end_all(self, failure: Failure) -> None:
         for exchange in list(self._waiting):
@@ -137,18 +137,18 @@ class Conversation:
         self._waiting[exchange] = None
 
     def _mirrored_headers(self, exchange: Exchange) -> Headers:
-        if self.revision != MODERN or not isinstance(exchange.method, str):
+        if not self._has_headers or not isinstance(exchange.method, str):
             return ()
         name = exchange.params.get("name") if exchange.method == "tools/call" else None
         mirrors = self._mirrors.get(name, ()) if isinstance(name, str) else ()
         arguments = exchange.params.get("arguments")
         return routing_headers(exchange.method, exchange.params) + param_headers(mirrors, arguments)
 
-    def _take_reply(self, reply: JsonObject, carrier: Exchange | None, in_batch: bool) -> None:
+    def _take_reply(self, reply: JsonObject, data: bytes, carrier: Exchange | None, in_batch: bool) -> None:
         self.has_answered, self.last_heard = True, time.monotonic()
         exchange = carrier or self._by_id.get(repr(reply.get("id"))) or self._likely_owner(reply)
         if exchange is not None and exchange.reply is None:
-            exchange.reply = reply
+            exchange.take(reply, data)
             self.end(exchange, None)
         # An error without an id says that something could not be read, and may come more than once.
         elif not in_batch and (reply.get("id") is not None or "error" not in reply):
@@ -173,13 +173,6 @@ class Conversation:
         else:
             body = jsontext.dumps({"jsonrpc": "2.0", "id": request["id"], **as_object(odd)})
         self.wire.send(Exchange(UNANSWERED, None, body), ())
-
-
-async def until_ended(exchange: Exchange, secs: float) -> bool:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(secs):
-            await exchange.ended.wait()
-    return exchange.ended.is_set()
 
 
 def _is_message(value: Json) -> bool:

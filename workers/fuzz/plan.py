@@ -13,6 +13,8 @@ from workers.fuzz.subjects import Subject
 
 _LONG_WAIT_SECS = 1.0
 _BRIEF_WAIT_SECS = 0.02
+_TICK_SECS = 0.002
+_REPEATS = ("steps", "times", "repeat", "repeats", "iterations", "ticks")
 _PATIENCE_WITH_A_LONG_WAIT_SECS = 0.2
 
 
@@ -57,7 +59,11 @@ class Plan:
         return Step("request", self.subject.method, self.subject.params(arguments), links=self.links)
 
     def asks_to_wait(self, arguments: Json) -> bool:
-        return self.wait is not None and self.wait.secs_asked(arguments) > _LONG_WAIT_SECS
+        if self.wait is None:
+            return False
+        # Each step of a tool that waits takes a tick of its timer, however short the wait.
+        ticks = (Wait(name, _TICK_SECS) for name in as_object(arguments) if name in _REPEATS)
+        return any(wait.secs_asked(arguments) > _LONG_WAIT_SECS for wait in (self.wait, *ticks))
 
     def case(self, arguments: Json, category: str, description: str, origin: Json = None) -> Case | None:
         params = self.subject.params(arguments)

@@ -1,4 +1,4 @@
-"""Plays the steps of one case, and writes down what happens. Each action is a method here."""
+"""Plays the steps of one case, and writes down what happens. Each action is the method of its name."""
 
 import asyncio
 import contextlib
@@ -12,10 +12,10 @@ from farm.protocol import requests
 from farm.protocol.messages import as_object
 from farm.protocol.revisions import MODERN
 from farm.schema.values import at, replaced
-from workers.fuzz.conversation import ANSWERS, UNANSWERED, Conversation, handshake_params, until_ended
+from workers.fuzz.conversation import ANSWERS, UNANSWERED, Conversation, handshake_params
 from workers.fuzz.footprint import footprint_of, listener_of
 from workers.fuzz.harvest import harvest
-from workers.fuzz.steps import CHECK, MARKER, Action, Step
+from workers.fuzz.steps import CHECK, MARKER, Step
 from workers.fuzz.transcript import Exchange, Transcript
 from workers.fuzz.wires import StdioWire, StreamableWire
 from workers.worker import Access
@@ -44,29 +44,14 @@ class Player:
     ) -> None:
         self.transcript = main.transcript = Transcript(main.revision)
         self.sessions = {0: main}
-        self._access, self._connect, self._patience = access, connect, patience
+        self._access, self._new_session, self._patience = access, connect, patience
         self._started: list[tuple[Conversation, Exchange]] = []
         self._markers = 0
 
     async def perform(self, step: Step) -> None:
         if step.action != "connect" and step.session not in self.sessions:
             return  # It could not be opened, which the next check will show.
-        actions: dict[Action, Callable[[Step], Awaitable[object]]] = {
-            "request": self._request,
-            "start": self._start,
-            "raw": self._raw,
-            "settle": self._settle,
-            "wait": self._wait,
-            "cancel": self._cancel,
-            "drop": self._drop,
-            "connect": self._open,
-            "handshake": self._handshake,
-            "delete": self._delete,
-            "close-input": self._close_input,
-            "churn": self._churn,
-            "check": self._check,
-        }
-        await actions[step.action](step)
+        await getattr(self, f"_{step.action.replace('-', '_')}")(step)
 
     async def _request(self, step: Step) -> None:
         """Sends a request and waits for its reply, giving the input that the server asks for."""
@@ -149,10 +134,10 @@ class Player:
             exchange.cancelled = True
             session.wire.drop(exchange)
 
-    async def _open(self, step: Step) -> None:
+    async def _connect(self, step: Step) -> None:
         """Opens a session with no handshake. On stdio that is a new server, in place of the last."""
         with contextlib.suppress(FarmError, TimeoutError):
-            session = await self._connect()
+            session = await self._new_session()
             session.transcript = self.transcript
             self.sessions[step.session] = session
             if isinstance(session.wire, StdioWire):
@@ -216,7 +201,7 @@ class Player:
         """One short session. A launched server has only one, whose handshake is repeated."""
         number = int(isinstance(self._access.target, Http))
         if number:
-            await self._open(Step("connect", session=number))
+            await self._connect(Step("connect", session=number))
         if number not in self.sessions:
             return False
         await self._handshake(Step("handshake", session=number, expect="survival"))
@@ -258,23 +243,23 @@ class Player:
     async def _await(self, session: Conversation, exchange: Exchange) -> None:
         starting = isinstance(session.wire, StdioWire) and not session.has_answered
         secs = self._access.connect_timeout_secs if starting else exchange.step.secs or self._patience
-        if not await until_ended(exchange, secs):
+        if not await exchange.wait(secs):
             session.give_up(exchange, secs)
 
     async def _glance(self, session: Conversation, exchange: Exchange) -> None:
         """Waits for a message that need not be answered: on HTTP for its status, and otherwise a moment."""
         if isinstance(session.wire, StreamableWire):
-            await until_ended(exchange, min(self._patience, 1.0 + exchange.step.secs))
+            await exchange.wait(min(self._patience, 1.0 + exchange.step.secs))
         elif exchange.step is not UNANSWERED or not isinstance(session.wire, StdioWire):
-            await until_ended(exchange, exchange.step.secs or _GLANCE_SECS)
+            await exchange.wait(exchange.step.secs or _GLANCE_SECS)
 
     async def _while_replies_come(self, exchange: Exchange) -> bool:
         """Waits for one of many requests. A server that is working through a queue has not hung."""
-        while not exchange.ended.is_set():
+        while not exchange.ended:
             heard = max(session.last_heard for session in self.sessions.values())
             if (left := max(heard, self._started[-1][1].sent) + self._patience - time.monotonic()) <= 0:
                 return False
-            await until_ended(exchange, left)
+            await exchange.wait(left)
         return True
 
     def _linked(self, step: Step) -> Json:

@@ -25,6 +25,8 @@ class Exchange:
     body: bytes
     marker: str = ""
     reply: JsonObject | None = None
+    heard: bytes = b""
+    """The reply as it came."""
     status: int | None = None
     """On HTTP."""
     failure: Failure | None = None
@@ -32,41 +34,56 @@ class Exchange:
     cancelled: bool = False
     sent: float = field(default_factory=time.monotonic)
     secs: float = 0
-    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    ended: bool = False
+    wake: asyncio.Future[None] | None = None
+    """For whoever waits for it to end."""
 
-    @property
-    def id(self) -> Json:
-        return as_object(self.message).get("id")
+    # Every oracle reads these for every case, so they are worked out once.
+    id: Json = field(init=False)
+    method: Json = field(init=False)
+    params: JsonObject = field(init=False)
+    result: JsonObject = field(default_factory=dict)
+    error: JsonObject = field(default_factory=dict)
+    succeeded: bool = False
 
-    @property
-    def method(self) -> Json:
-        return as_object(self.message).get("method")
+    def __post_init__(self) -> None:
+        message = as_object(self.message)
+        self.id, self.method = message.get("id"), message.get("method")
+        self.params = as_object(message.get("params"))
 
-    @property
-    def params(self) -> JsonObject:
-        return as_object(as_object(self.message).get("params"))
+    async def wait(self, secs: float) -> bool:
+        """Whether it ended in that time."""
+        if not self.ended:
+            loop = asyncio.get_running_loop()
+            self.wake = loop.create_future()
+            timer = loop.call_later(secs, self.rouse)
+            try:
+                await self.wake
+            finally:
+                timer.cancel()
+        return self.ended
 
-    @property
-    def result(self) -> JsonObject:
-        return as_object(as_object(self.reply).get("result"))
+    def rouse(self) -> None:
+        if self.wake and not self.wake.done():
+            self.wake.set_result(None)
 
-    @property
-    def error(self) -> JsonObject:
-        return as_object(as_object(self.reply).get("error"))
+    def take(self, reply: JsonObject, heard: bytes) -> None:
+        self.heard = heard
+        self.reply, self.result, self.error = (
+            reply,
+            as_object(reply.get("result")),
+            as_object(reply.get("error")),
+        )
+        self.succeeded = (
+            isinstance(reply.get("result"), dict)
+            and reply.get("error") is None
+            and not self.result.get("isError")
+            and self.result.get("resultType") != "input_required"
+        )
 
     @property
     def reply_is_due(self) -> bool:
         return self.step.expect == "reply" and not self.cancelled
-
-    @property
-    def succeeded(self) -> bool:
-        return (
-            self.reply is not None
-            and isinstance(self.reply.get("result"), dict)
-            and self.reply.get("error") is None
-            and not self.result.get("isError")
-            and self.result.get("resultType") != "input_required"
-        )
 
     @property
     def blocked(self) -> bool:

@@ -37,7 +37,11 @@ async def examine(lab: Lab, plan: Plan | None, suspect: Suspect, known: tuple[Kn
     case, outage = suspect.case, suspect.outage
     hung = plan is not None and outage is not None and outage.rule == "hang"
     try:
-        result = await lab.run_alone(case, _patience(lab, plan) if plan and hung else None)
+        # A new server costs time, and is needed only for what earlier cases may have brought about.
+        fresh = any(symptom.costly or symptom.rule == "internal-error" for symptom in suspect.symptoms)
+        result = None if fresh else await lab.run_checked(case)
+        if result is None or not all(map(result.showing, suspect.symptoms)):
+            result = await lab.run_alone(case, _patience(lab, plan) if plan and hung else None)
     except ServerGone as gone:
         return Examination(unrepeated=suspect.symptoms, gone=str(gone))
     faults = []
@@ -145,6 +149,15 @@ class Narrowing:
             trigger = await self._needed(tuple(changes_between(self._origin, self._best)))
         self._best = with_changes(self._origin, trigger)
         self._triggers.append(trigger)
+        if len(trigger) == 1 and self._is_undeclared(trigger[0]):
+            plain = (Change((*trigger[0].path[:-1], "extra"), "a", ABSENT),)
+            if await self._shows(with_changes(self._origin, plain)):  # Then neither name nor value matters.
+                self._best = with_changes(self._origin, plain)
+                self._triggers.append(plain)
+
+    def _is_undeclared(self, change: Change) -> bool:
+        added = change.usual is ABSENT and change.path[-1]
+        return isinstance(added, str) and f"{added!r}: {{" not in repr(self._schema.raw)
 
     async def _needed(self, trigger: Trigger) -> Trigger:
         if len(trigger) > _MAX_REVERTS or not self._budget:
@@ -157,7 +170,7 @@ class Narrowing:
         return trigger
 
     async def _shrink_trigger(self) -> None:
-        changes = list(self._triggers[0])
+        changes = list(self._triggers[-1])
 
         async def shows_with(index: int, value: Json) -> bool:
             smaller = replace(changes[index], value=value)

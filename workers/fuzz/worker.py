@@ -80,10 +80,10 @@ class FuzzWorker(Worker):
         if batch.lane not in self._cases:
             self._cases[batch.lane] = await asyncio.to_thread(cases_of, self._sources[batch.lane], self._seed)
         cases, tally, deadline = self._cases[batch.lane], Tally(), time.monotonic() + batch.secs_left
-        for index in batch.indices:
+        # Made in one go, they cost half of what they do between waits, when the caches are cold.
+        for index, case in [(index, cases[index]) for index in batch.indices]:
             if time.monotonic() > deadline:
                 return Outcome(tally, index)
-            case = cases[index]
             if case is None or any(known.spares(case) for known in batch.known):
                 tally.skipped += 1
                 continue
@@ -97,9 +97,11 @@ class FuzzWorker(Worker):
         return Outcome(tally, batch.indices.stop)
 
     async def examine(self, lane: str, suspect: Suspect, known: tuple[Known, ...]) -> Examination:
-        self._leave_trail()
-        source = self._sources[lane]
-        return await examine(self.lab, source if isinstance(source, Plan) else None, suspect, known)
+        source, generation = self._sources[lane], self.lab.bench.generation
+        examination = await examine(self.lab, source if isinstance(source, Plan) else None, suspect, known)
+        if generation != self.lab.bench.generation:
+            self._leave_trail()
+        return examination
 
     async def blame(self, cases: Sequence[Case], symptom: Symptom, watch_secs: float) -> Fault | None:
         self._leave_trail()
@@ -158,12 +160,9 @@ class FuzzWorker(Worker):
         return tuple(case for _, case in self._trail)
 
     def _leave_trail(self) -> None:
-        if not self.lab.bench.shared or not self.lab.bench.used:
-            since = self._trail[-1][0] - _UNWATCHED_SECS if self._trail else 0
-            self._unwatched += (
-                case for when, case in self._trail if when > since and case.origin is not None
-            )
-            self._trail.clear()
+        since = self._trail[-1][0] - _UNWATCHED_SECS if self._trail else 0
+        self._unwatched += (case for when, case in self._trail if when > since and case.origin is not None)
+        self._trail.clear()
 
 
 def _why_unjudged(result: Result) -> str | None:

@@ -2,8 +2,8 @@
 
     python tests/servers/planted [--http PORT] [--protocol REV] [--tools a,b] [--fault NAME]...
 
-`--tools` also takes the words `correct` and `faulty`. By default it serves every tool or, given a `--fault`,
-only the correct ones.
+`--tools` also takes the words `correct`, `faulty` and `timed`. By default it serves the first two or, given a
+`--fault`, only the correct tools.
 """
 
 import sys

@@ -229,6 +229,14 @@ def join_channel(given):
     return "Joined"
 
 
+@tool(record(name=string(maxLength=64), copies=integer()))
+def print_label(given):
+    """Print some copies of a label."""
+    if not given["name"].isascii() or given["copies"] > 70_000:
+        os._exit(1)  # Two faults, and not a word to tell them apart.
+    return "Printed"
+
+
 @tool(record(rows=integer(1, 1000), options=record(["page_size"], page_size=integer(0, 100))))
 async def paginate(given):
     """Count the pages that some rows fill."""

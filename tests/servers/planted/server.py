@@ -11,11 +11,11 @@ from farm.mock.messages import REVISIONS, member
 from farm.mock.server import exit_process, run_until_signal, serve_http
 from farm.mock.service import Service
 from farm.mock.stdio import StdioServer
-from tests.servers.planted import correct, faulty, injectable, races  # noqa: F401 (races registers its faults)
+from tests.servers.planted import correct, faulty, injectable, races, timed  # noqa: F401 (races registers faults)
 from tests.servers.planted.faults import FAULTS, is_call
 from tests.servers.planted.toolkit import PlantedMethods
 
-GROUPS = {"correct": correct.TOOLS, "faulty": [*faulty.TOOLS, *injectable.TOOLS]}
+GROUPS = {"correct": correct.TOOLS, "faulty": [*faulty.TOOLS, *injectable.TOOLS], "timed": timed.TOOLS}
 TOOLS = {tool.name: tool for group in GROUPS.values() for tool in group}
 
 
@@ -80,7 +80,9 @@ def main():
     parser = argparse.ArgumentParser(prog="planted")
     parser.add_argument("--http", type=int, metavar="PORT")
     parser.add_argument("--protocol", choices=REVISIONS)
-    parser.add_argument("--tools", metavar="NAMES", help="tools, `correct` or `faulty`, with commas between")
+    parser.add_argument(
+        "--tools", metavar="NAMES", help="tools, `correct`, `faulty` or `timed`, with commas between"
+    )
     parser.add_argument("--fault", action="append", default=[], choices=FAULTS, metavar="NAME")
     parser.add_argument("--delay-secs", type=float, default=15, help="how late a late crash comes")
     options = parser.parse_args()

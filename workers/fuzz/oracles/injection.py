@@ -11,7 +11,10 @@ from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.oracles.wording import strings_in
 from workers.fuzz.transcript import Transcript
 
-_EVIDENCE = sorted({canary.evidence for canary in CANARIES if canary.evidence})
+# The first word of each, which no encoder escapes, spares most replies a closer look.
+_EVIDENCE = sorted(
+    {re.findall(r"\w+", canary.evidence)[0].encode() for canary in CANARIES if canary.evidence}
+)
 _DOES_SUMS = re.compile(r"calc|math|arithmetic|expr|formula|eval|comput", re.I)
 # One call of `eval` runs several kinds of payload.
 _SINKS = {"template": "expression", "format": "expression", "code": "expression"}
@@ -20,10 +23,9 @@ _CONTEXT = 150
 
 def evaluated(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
     for exchange in transcript.exchanges:
-        said = repr(exchange.reply)
-        if not any(evidence in said for evidence in _EVIDENCE):
+        if not any(evidence in exchange.heard for evidence in _EVIDENCE):
             continue
-        uri = exchange.params.get("uri")
+        said, uri = repr(exchange.reply), exchange.params.get("uri")
         sent = unquote(uri) if isinstance(uri, str) else exchange.params.get("arguments")
         contract = contracts.of(exchange)
         canaries = canaries_in(sent)

@@ -12,7 +12,8 @@ _CHAINED = re.compile(r"The\s+above\s+exception\s+was|During\s+handling\s+of")
 # Logging through `rich` folds lines anywhere, so a frame is read with all its white space taken out.
 _PYTHON_FRAME = re.compile(r'File"([^"]+)",line\d+,in(.*?)(?=File"[^"]+",line|$)')
 _PYTHON_EXCEPTION = re.compile(
-    r"^[ |]*([\w.]*(?:[a-z]Error|Exception|Exit|Iteration|\.error)\b(?::.*|\s*))$", re.M
+    r"^[ |]*((?:\w+\.[\w.]{28,}\s+)?[\w.]*(?:[a-z]Error|Exception|Exit|Iteration|\.error)\b(?::.*|\s*))$",
+    re.M,
 )
 _FRAMEWORK = re.compile(
     r"^<|/lib/python[\d.]+/(?!site-|dist-)|-packages/(?:mcp\w*|fastmcp|anyio|pydantic\w*|starlette|uvicorn)/"
@@ -57,7 +58,9 @@ def _python_trace(text: str) -> Trace | None:
         if frames := _PYTHON_FRAME.findall(re.sub(r"[\s|]+|[~^]+(?=\s)", "", part[:end] + "\n")):
             own = [frame for frame in frames if not _FRAMEWORK.search(frame[0])]
             code = ([frame for frame in own if "-packages/" not in frame[0]] or own or frames)[-1][1]
-            headline = " ".join(part[end:].split("\n\n")[0].split())
+            headline = " ".join(
+                re.sub(r"^(\s*[\w.]+)\n\s*(?=\w*Error)", r"\1", part[end:]).split("\n\n")[0].split()
+            )
             traces.append(Trace(f"at {code[:160]}", headline, _unindented(part), in_framework=not own))
     return next((trace for trace in traces if not trace.in_framework), traces[0] if traces else None)
 

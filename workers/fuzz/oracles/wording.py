@@ -25,7 +25,7 @@ def strings_in(value: Json) -> Iterator[str]:
 
 def without_echoes(text: str, sent: Json) -> str:
     """Our own input proves nothing, whatever it looks like."""
-    echoes = {echo for echo in strings_in(sent) if len(echo) >= _SHORTEST_ECHO}
+    echoes = {echo for echo in strings_in(sent) if _SHORTEST_ECHO <= len(echo) <= len(text)}
     for echo in sorted(echoes, key=lambda echo: (-len(echo), echo))[:_MAX_ECHOES]:
         if echo in text and not echo.isalpha():
             text = text.replace(echo, "0")

@@ -105,7 +105,7 @@ class StreamableWire(Wire):
     def _resume(self, exchange: Exchange, response: _Response) -> bool:
         """Before 2026, a server may close a stream early and expect to be asked for the rest."""
         events = response.events
-        if exchange.ended.is_set() or exchange.cancelled or not self._transport.resumable or events is None:
+        if exchange.ended or exchange.cancelled or not self._transport.resumable or events is None:
             return False
         event_id = as_text(events.last_id or b"").strip() or dict(response.headers).get("Last-Event-ID")
         if not event_id or not event_id.isprintable():

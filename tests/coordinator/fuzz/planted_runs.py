@@ -1,0 +1,30 @@
+"""Runs the fuzzer in this process, against the planted server on either transport."""
+
+import contextlib
+import sys
+
+from coordinator.fuzz.job import FuzzOptions, run_fuzz
+from coordinator.run import Run
+from farm.client import Http, Stdio
+from tests.servers.planted.truth import COMMAND
+from tests.support import SERVERS, serving
+
+MODERN, LEGACY = "2026-07-28", "2025-11-25"
+SUPERVISED = (sys.executable, str(SERVERS / "planted" / "supervisor.py"))
+
+
+@contextlib.contextmanager
+def planted(transport, *flags):
+    if transport == "stdio":
+        yield Stdio([*COMMAND, *flags])
+    else:
+        with serving(*SUPERVISED, *flags) as url:
+            yield Http(url)
+
+
+async def fuzz(target, listener=None, **options):
+    return await run_fuzz(Run(target, FuzzOptions(**{"actors": 1, "timeout_ms": 2000} | options), listener))
+
+
+def found(report):
+    return sorted((finding.tool or "", finding.kind) for finding in report.findings)
