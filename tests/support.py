@@ -46,7 +46,7 @@ def start(*words, env=None, prefix=(), **popen):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        env=os.environ | (env or {}),
+        env=os.environ | {"GAUNTLET_FARM_TRACEBACK": "1"} | (env or {}),
         **popen,
     )
 
@@ -57,6 +57,7 @@ def outcome_of(process, timeout=150):
     finally:
         process.kill()
     assert "Traceback (most recent call last)" not in stderr or "standard error" in stderr.lower(), stderr
+    assert "a bug in gauntlet-farm" not in stderr, stderr
     return Outcome(process.returncode, stdout, stderr)
 
 

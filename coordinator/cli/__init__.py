@@ -1,7 +1,9 @@
 """The commands: each parses, calls and prints. They import their jobs late, so that --help is quick."""
 
 import io
+import os
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -49,4 +51,15 @@ def main() -> None:
         app(prog_name="gauntlet-farm")
     except FarmError as error:
         print(f"error: {printable(str(error), keep_lines=True)}", file=sys.stderr)
+        sys.exit(2)
+    except Exception as error:
+        # Python's own exit code would be 1, which blames the server. The message is left out, as it may hold a secret.
+        if os.environ.get("GAUNTLET_FARM_TRACEBACK"):
+            traceback.print_exc()
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        print(
+            f"error: a bug in gauntlet-farm: {type(error).__name__} at {place.filename}:{place.lineno}. "
+            "GAUNTLET_FARM_TRACEBACK=1 shows more.",
+            file=sys.stderr,
+        )
         sys.exit(2)

@@ -1,7 +1,9 @@
 """From shared flags to a target and options."""
 
 import os
+import re
 import shlex
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +20,10 @@ _HTTP_ONLY = (
     "ca_cert",
     "client_cert",
     "insecure",
+)
+_LIKELY_OURS = re.compile(
+    "--(actors|baseline|checks|concurrency|duration-secs|fail-on|html|iterations|json|junit|max-error-rate|rate"
+    "|requests|sarif|scenario|threshold-p9[59]-ms|tool)"
 )
 
 
@@ -70,6 +76,10 @@ def _named_target(flags: ServerFlags) -> Target:
         return Http(flags.http.strip())
     if not flags.command:
         raise FarmError("--stdio needs a command, as in: --stdio -- python server.py")
+    if ours := next((word for word in flags.command if _LIKELY_OURS.fullmatch(word)), None):
+        print(
+            f"note: {ours} comes after --, so it goes to the server. Ours go before --stdio.", file=sys.stderr
+        )
     return Stdio(flags.command)
 
 

@@ -63,6 +63,6 @@ def read_args(given: list[str] | None) -> dict[str, JsonObject]:
             arguments[name] = jsontext.loads(parts[2])
         except ValueError as error:
             raise FarmError(
-                f"--args for {name} is not JSON: {error}. Put single quotes around it all."
+                f"--args for {name} is not JSON: {error}. JSON needs double quotes, as in '{name}={{\"id\": 1}}'"
             ) from None
     return arguments

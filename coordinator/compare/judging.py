@@ -22,6 +22,8 @@ class Estimate:
     low: float
     value: float
     high: float
+    bounded: bool = True
+    """Otherwise `high` is only the worst that was seen."""
 
 
 def judge(old: Estimate, new: Estimate, allowed: float, *, wander: float = 0, floor: float = 0) -> Outcome:

@@ -127,8 +127,8 @@ class _Pair:
                     wander=self.z * math.hypot(*errors),
                     floor=quantile.floor_ms,
                 )
-                # With no call beyond it to bound it from above, a figure can be shown to be worse, but no more.
-                if math.inf in (first.high, second.high) and outcome in ("same", "unclear"):
+                # With no call beyond it to bound it from above, a figure can be shown to change, but no more.
+                if not (first.bounded and second.bounded) and outcome in ("same", "unclear"):
                     outcome = "too-few-samples"
             values = (_milliseconds(histogram, quantile.share) for histogram in (before, after))
             yield Change(old.tool, quantile.metric, next(values), next(values), outcome)
@@ -199,7 +199,7 @@ class _Pair:
         assert low and value
         if share > 0.5:  # One stall may be the machine's. A second one like it makes the tail count.
             low = max(low / noise.stall, min(low, _milliseconds(histogram, 0.5) or low))
-        return Estimate(low, value, high or math.inf)
+        return Estimate(low, value, high or _milliseconds(histogram, 1) or value, bounded=high is not None)
 
 
 def _milliseconds(histogram: Histogram, share: float) -> float | None:

@@ -200,3 +200,9 @@ def test_the_command(tmp_path, baselines):
     assert "Regression" in summary.read_text()
     assert run("compare", old, new, "--json", new).code == 2
     assert json.loads(new.read_bytes())["kind"] == "storm"
+
+
+def test_a_tail_past_everything_seen_before_needs_few_calls():
+    old, new = (storm(seed, calls=10, slower=slower) for seed, slower in ((1, 1), (2, 10)))
+    assert {(tool, "p95_ms") for tool in TOOLS} <= worse(old, new)
+    assert [code(old, storm(seed, calls=10)) for seed in range(2, 12)] == [0] * 10

@@ -1,6 +1,7 @@
 """Each mistake gets one clear message and exit code 2."""
 
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -90,3 +91,13 @@ def test_a_wrong_path():
 
 def test_capacity_needs_a_gate():
     assert "--threshold-p95-ms" in refusal("capacity", *STDIO)
+
+
+def test_a_flag_of_ours_after_the_command_is_pointed_out():
+    assert "--requests comes after --" in refusal("storm", "--stdio", "--", "false", "--requests", 5)
+
+
+def test_a_bug_of_ours_does_not_exit_as_a_failed_gate():
+    program = "import coordinator.cli as cli; cli.app = lambda **_: {}['secret']; cli.main()"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 2 and "KeyError" in done.stderr and "secret" not in done.stderr
