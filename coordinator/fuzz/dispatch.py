@@ -21,6 +21,10 @@ from workers.fuzz.worker import Batch, FuzzWorker, Outcome
 Job = Callable[[Handle[FuzzWorker]], Awaitable[None]]
 
 _MAX_SEARCHES = 12
+# Of what shows only once: these are certain, but need not come from the case that was in flight,
+_OF_NO_CASE = ("crash", "junk-output", "extra-reply")
+# and a busy machine can bring these about.
+_NEEDS_REPEATING = ("crash", "hang", "leak", "outlives-input")
 _MAX_BATCHES_AHEAD = 256
 
 
@@ -31,6 +35,12 @@ class Incident:
     symptom: Symptom
     suspects: list[Suspect] = field(default_factory=list)
     explained: bool = False
+
+    def is_like(self, other: "Incident") -> bool:
+        mine, theirs = (
+            (i.symptom.rule, i.symptom.signature, i.suspects[0].case.subject) for i in (self, other)
+        )
+        return mine == theirs and not self.symptom.costly
 
 
 class Dispatcher:
@@ -192,18 +202,20 @@ class Dispatcher:
         symptom, first = incident.symptom, min(incident.suspects, key=lambda suspect: suspect.doubt)
         fault = None
         # A shared server cannot be made to forget, so only its crashes can be traced to earlier cases.
-        if self._searches < _MAX_SEARCHES and (symptom.rule == "crash" or not self._shared):
+        traceable = symptom.rule == "crash" or not (self._shared or symptom.rule in ("leak", "cross-talk"))
+        if traceable and self._searches < _MAX_SEARCHES:
             cases = [case for suspect in incident.suspects for case in (*suspect.trail, suspect.case)]
             fault = await handle.call(FuzzWorker.blame, cases, symptom, self._watch_secs)
             self._searches += 1
-        incident.explained = True
+        for other in self._incidents:
+            other.explained |= other is incident or other.is_like(incident)
         where = first.case.subject or "the server"
         if fault:
             name = _lane_of(fault.case)
             self._record(fault, next((lane for lane in self._all_lanes if lane.name == name), None))
-        elif symptom.rule == "crash" and not first.by_gateway:
+        elif symptom.rule in _OF_NO_CASE and not first.by_gateway:
             self._record(unconfirmed(first.case, symptom, None))
-        elif symptom.rule == "internal-error" and symptom.signature:
+        elif symptom.rule not in _NEEDS_REPEATING and symptom.signature:
             self._record(unconfirmed(first.case, symptom, first.case.subject))
         else:
             self._run.warn("not-repeated", f"Seen once in {where}, and not again: {symptom.summary}")

@@ -75,6 +75,7 @@ class _Job:
         self._complete = False
 
     async def fuzz(self, offer: Offer) -> None:
+        self._run.underway = True
         for tool in self._selection.tools if "arguments" in self._options.checks else ():
             for fault in await asyncio.to_thread(schema_faults, tool, self._run.redact):
                 self._ledger.add(fault)
@@ -87,7 +88,6 @@ class _Job:
             self._actors, self._nodes = len(pool.handles), pool.nodes
             setup = replace(self._setup, access=pool.adapt(self._setup.access))
             await pool.each(lambda handle: handle.call(FuzzWorker.prepare, setup, work.sources))
-            self._run.underway = True
             shared = isinstance(self._run.target, Http)
             dispatcher = Dispatcher(
                 self._run, pool, self._ledger, work.lanes, shared, self._options.watch_secs
@@ -103,6 +103,8 @@ class _Job:
         learner = Learner(lab, subjects, self._options.seed)
         try:
             async for label in learner.learn():
+                if self._run.interrupted.is_set():
+                    return None
                 self._run.listener.progress(f"Finding a call that {label} accepts")
             await lab.bench.ready()
         except ServerGone as gone:

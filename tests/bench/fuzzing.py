@@ -62,9 +62,8 @@ def sweep_secs(actors):
 
 def main():
     ours, theirs = sorted((cpu_per_case() for _ in range(TURNS)), key=lambda cpu: cpu[0] / cpu[1])[TURNS // 2]
-    print(
-        f"CPU per case: {ours * 1e6:.0f} µs, the server's {theirs * 1e6:.0f} µs: {ours / theirs:.2f} (target: under 0.2)"
-    )
+    print(f"CPU per case: {ours * 1e6:.0f} µs against the server's {theirs * 1e6:.0f} µs")
+    print(f"Ours as a share of the server's: {ours / theirs:.2f} (target: under 0.2)")
     gain = statistics.median(sweep_secs(1) / sweep_secs(2) for _ in range(TURNS))
     print(f"Two actors against one, on a tool that waits: {gain:.2f} (target: 1.7)")
 

@@ -19,7 +19,10 @@ async def blame(
 ) -> Fault | None:
     """The shortest run of `cases` that shows it on a new server. Raises ServerGone."""
     search = _Search(lab, symptom)
-    watch_secs = max(watch_secs, _FIRST_WATCH_SECS) if symptom.rule == "crash" else 0
+    if symptom.rule == "crash":
+        watch_secs = max(watch_secs, _FIRST_WATCH_SECS)
+    else:
+        watch_secs = 3 * _MOMENT_SECS if symptom.may_follow_the_reply else 0
     # Most often it is the case just before, whose reply got out first.
     if watch_secs and await search.shows(cases[-2:-1], _MOMENT_SECS):
         cases, watch_secs = cases[-2:-1], _MOMENT_SECS

@@ -1,8 +1,11 @@
 """One session on a wire: it words requests for the revision, and matches whatever comes back to them."""
 
 import codecs
+import contextlib
 import time
 from collections.abc import Mapping
+
+import msgspec
 
 from farm import jsontext
 from farm.client import Bearer, CallError, Failure, Http, Kind, Target
@@ -93,12 +96,10 @@ class Conversation:
             return
         try:
             check_nesting(data)
-            value = jsontext.loads(data.removeprefix(codecs.BOM_UTF8).decode(errors="replace"))
+            value = _parse(data)
         except CallError as error:
             self.end(carrier, error.failure) if carrier else self.end_all(error.failure)
             return
-        except ValueError:
-            value = None
         for message in value if isinstance(value, list) and value else [value]:
             if not _is_message(message):
                 if len(self.transcript.junk) < _MAX_ODDITIES:
@@ -173,6 +174,16 @@ class Conversation:
         else:
             body = jsontext.dumps({"jsonrpc": "2.0", "id": request["id"], **as_object(odd)})
         self.wire.send(Exchange(UNANSWERED, None, body), ())
+
+
+def _parse(data: bytes) -> Json:
+    """None if it is not JSON. msgspec is quicker, but refuses lone surrogates and huge numbers."""
+    try:
+        return msgspec.json.decode(data)
+    except ValueError:
+        with contextlib.suppress(ValueError):
+            return jsontext.loads(data.removeprefix(codecs.BOM_UTF8).decode(errors="replace"))
+    return None
 
 
 def _is_message(value: Json) -> bool:

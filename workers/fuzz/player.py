@@ -32,6 +32,8 @@ _HTTP_SPACING_SECS = (
     0.002  # So that a short listen backlog, which drops connections, is not taken for a hang.
 )
 _CHURN_ROUNDS = 5
+_BURST_SECS = 5.0
+_BURST_BYTES = 32 << 20
 
 
 class Player:
@@ -47,6 +49,7 @@ class Player:
         self._access, self._new_session, self._patience = access, connect, patience
         self._started: list[tuple[Conversation, Exchange]] = []
         self._markers = 0
+        self._backlog_secs = 0.0
 
     async def perform(self, step: Step) -> None:
         if step.action != "connect" and step.session not in self.sessions:
@@ -72,10 +75,18 @@ class Player:
         self.transcript.exchanges.append(exchange)
 
     async def _start(self, step: Step) -> None:
-        """Sends `count` requests without waiting for their replies."""
+        """Sends `count` requests without waiting for their replies, or fewer if they would be too much work."""
         session = self.sessions[step.session]
         template = jsontext.dumps(self._linked(step))
-        for _ in range(step.count):
+        count, before = step.count, self.transcript.last
+        # The same call alone, just before, shows what one costs by now. Earlier cases may have made it dear.
+        if before and before.step.action == "request" and before.step.params == step.params:
+            affordable = (
+                min(_BURST_BYTES / len(before.heard), _BURST_SECS / before.secs) if before.reply else 0
+            )
+            count = min(count, int(affordable))
+            self._backlog_secs = 2 * count * before.secs
+        for _ in range(count):
             self._markers += 1
             marker = MARKER.replace("0000", f"{self._markers:04}") if MARKER.encode() in template else ""
             params = jsontext.loads(template.replace(MARKER.encode(), marker.encode()))
@@ -257,7 +268,12 @@ class Player:
         """Waits for one of many requests. A server that is working through a queue has not hung."""
         while not exchange.ended:
             heard = max(session.last_heard for session in self.sessions.values())
-            if (left := max(heard, self._started[-1][1].sent) + self._patience - time.monotonic()) <= 0:
+            if (
+                left := max(heard, self._started[-1][1].sent)
+                + self._patience
+                + self._backlog_secs
+                - time.monotonic()
+            ) <= 0:
                 return False
             await exchange.wait(left)
         return True

@@ -1,7 +1,7 @@
 """A case is a short script. The same steps are played in a sweep, stored in a report, and replayed."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
@@ -12,6 +12,8 @@ Action: TypeAlias = Literal[
     "request", "start", "raw", "settle", "wait", "cancel", "drop",
     "connect", "handshake", "delete", "close-input", "churn", "check",
 ]  # fmt: skip
+
+_HeaderText: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"\A[ -~]*\Z")]
 
 MARKER = "mk0000z"
 """In a step with a `count`, each copy has a number of its own in place of the zeros."""
@@ -35,12 +37,12 @@ class Step(msgspec.Struct, frozen=True):
     params: Json = None
     text: str = ""
     """The message of a `raw` step. A byte that is not UTF-8 is written as U+DC80 to U+DCFF."""
-    headers: tuple[tuple[str, str | None], ...] = ()
+    headers: tuple[tuple[_HeaderText, _HeaderText | None], ...] = ()
     """HTTP headers to set or, with no value, to leave out."""
     session: int = 0
     id: int | str | None = None
-    count: int = 1
-    secs: float = 0
+    count: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 1
+    secs: Annotated[float, msgspec.Meta(ge=0, le=7200)] = 0
     expect: Literal["reply", "anything", "survival"] = "reply"
     """`anything` allows silence. `survival` also allows any error."""
     forbidden_by: str = ""

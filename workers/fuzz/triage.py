@@ -18,6 +18,8 @@ from workers.fuzz.triggers import Change, Trigger, cause_of, changes_between, wi
 # on HTTP, where a call that hangs also stays behind.
 _BUDGET = 250
 _COSTLY_BUDGET = {("crash", False): 70, ("crash", True): 70, ("hang", False): 22, ("hang", True): 10}
+_BUDGET_WITH_A_WAIT = 16
+_BULK_ITEMS, _BULK_PATIENCE = 5000, 4
 _MAX_REVERTS = 12
 _SHORTEST_PATIENCE_SECS = 0.25
 _SIGHTINGS_BEFORE_WIDENING = 3
@@ -40,7 +42,8 @@ async def examine(lab: Lab, plan: Plan | None, suspect: Suspect, known: tuple[Kn
         # A new server costs time, and is needed only for what earlier cases may have brought about.
         fresh = any(symptom.costly or symptom.rule == "internal-error" for symptom in suspect.symptoms)
         result = None if fresh else await lab.run_checked(case)
-        if result is None or not all(map(result.showing, suspect.symptoms)):
+        # Growth that has levelled off is no leak, although a new server would show it again.
+        if result is None or not all(result.showing(s) or s.rule == "leak" for s in suspect.symptoms):
             result = await lab.run_alone(case, _patience(lab, plan) if plan and hung else None)
     except ServerGone as gone:
         return Examination(unrepeated=suspect.symptoms, gone=str(gone))
@@ -99,6 +102,8 @@ class Narrowing:
         self._lab, self._plan, self._case, self._symptom, self._known = lab, plan, case, symptom, known
         self._after = after
         self._budget = _COSTLY_BUDGET.get((symptom.rule, lab.bench.shared), _BUDGET)
+        if after:
+            self._budget = _BUDGET_WITH_A_WAIT
         self._patience = _patience(lab, plan) if symptom.rule == "hang" else None
         self._schema: Schema = best_effort_schema(plan.subject.schema, 0)
         self._stay_valid = self._schema.is_valid(case.arguments) is True
@@ -127,9 +132,13 @@ class Narrowing:
         else:
             self._best = await shrink(self._best, self._still_shows, self._budget)
         subject = None if await self._is_server_wide() else label
+        if _is_mistyped(self._best):
+            self._plan = replace(self._plan, setup=(), links=())
         for arguments in [self._best] + [self._case.arguments] * (self._best is not self._case.arguments):
             case = self._case_for(arguments)
-            result = await (self._lab.run_alone if symptom.costly else self._lab.run_checked)(case)
+            result = await (self._lab.run_alone if symptom.costly else self._lab.run_checked)(
+                case, self._final_patience()
+            )
             if shown := result.showing(symptom):
                 if arguments is not self._best:
                     del self._triggers[1:]
@@ -140,6 +149,12 @@ class Narrowing:
         # It has shown twice, but shows only once on each server, as a warning at first use does.
         fault = self._fault(self._case_for(self._case.arguments), symptom, label)
         return fault if symptom.signature else unconfirmed(self._case, symptom, label)
+
+    def _final_patience(self) -> float:
+        """Honest work on ten thousand items may outlast a timeout that was set for ordinary calls."""
+        values = [change.value for trigger in self._triggers[:1] for change in trigger]
+        bulky = any(isinstance(value, list) and len(value) >= _BULK_ITEMS for value in values)
+        return self._lab.bench.timeout_secs * (_BULK_PATIENCE if bulky else 1)
 
     async def _find_trigger(self) -> None:
         """Takes back every change that the symptom does not need."""
@@ -185,7 +200,7 @@ class Narrowing:
                 change.value,
                 partial(shows_with, index),
                 self._budget // len(changes),
-                failing_is_dear=self._symptom.rule == "crash",
+                failing_is_dear=self._symptom.rule == "crash" and not self._after,
             )
             # An empty text may stand for every text that is not what the tool wants.
             if value == "" and not self._symptom.signature and self._budget and await shows_with(index, "a"):
@@ -226,7 +241,7 @@ class Narrowing:
         if case is None:
             return False
         case = replace(case, steps=case.steps + self._after)
-        run = self._lab.run_checked if self._symptom.costly else self._lab.run
+        run = self._lab.run_checked if self._symptom.may_follow_the_reply else self._lab.run
         result = await run(case, self._patience)
         return result.showing(self._symptom) is not None
 

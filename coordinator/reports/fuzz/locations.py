@@ -33,7 +33,8 @@ _MAX_FILES = 20_000
 _MAX_FILE_BYTES = 1 << 20
 # From the surest sign of a definition to a mere mention. NAME is the tool's.
 _SIGNS = (
-    r"""(?:[tT]ool\w*\s*[(\[]\s*|\b[nN]ame["']?\s*[:=]\s*)["'`]NAME["'`]""",
+    r"(?:@|#\[)[\w.]*[tT]ool\b.*\n\s*(?:pub )?(?:async )?(?:def|fn) NAME\b",
+    r"""(?:[tT]ool\s*[(\[]\s*|\b[nN]ame["']?\s*[:=]\s*)["'`]NAME["'`]""",
     r"\b(?:def|fn|func|function)\s+NAME\b",
     r"""^\s*["'`]?NAME["'`]?\s*(?::\s*[{(]|,\s*$)""",
     r"""["'`]NAME["'`]""",

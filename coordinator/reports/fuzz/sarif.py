@@ -10,6 +10,7 @@ from farm import __version__, jsontext
 from farm.jsontext import JsonObject
 from workers.fuzz.rules import RULES, Rule
 
+_ESCAPES = str.maketrans({"[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
 _LEVELS = {"high": "error", "medium": "warning", "low": "note", "info": "note"}
 _SECURITY_SEVERITIES = {"injection": "8.8", "cross-talk": "7.5", "crash": "7.5", "hang": "7.0"}
 
@@ -63,8 +64,8 @@ def _result(finding: Finding, rule_index: int, location: Location) -> JsonObject
         "ruleId": finding.rule,
         "ruleIndex": rule_index,
         "level": _LEVELS[finding.severity],
-        # In a SARIF message, square brackets make a link.
-        "message": {"text": "\n".join(lines).replace("[", "\\[").replace("]", "\\]")},
+        # In a SARIF message, square brackets make a link and braces a placeholder.
+        "message": {"text": "\n".join(lines).translate(_ESCAPES)},
         "locations": [
             {
                 "physicalLocation": {

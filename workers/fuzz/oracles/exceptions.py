@@ -36,12 +36,12 @@ def unhandled(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]
 
 
 def _dropped(exchange: Exchange) -> Symptom | None:
-    """A web framework's way to end a handler that threw. Closing on a large body is a way to refuse it."""
-    lone = exchange.reply_is_due and exchange.step.action != "start"
-    if not lone or exchange.reply or len(exchange.body) > _BODY_MAY_BE_REFUSED_BYTES:
+    """A web framework's way to end a handler that threw. Closing is also a way to refuse a large body or a crowd."""
+    if exchange.reply or not exchange.reply_is_due:
         return None
     failure = exchange.failure
-    if failure is None or failure.kind == Kind.CONNECTION_LOST:
+    may_close = exchange.step.action == "start" or len(exchange.body) > _BODY_MAY_BE_REFUSED_BYTES
+    if failure.kind == Kind.CONNECTION_LOST and not may_close if failure else exchange.status:
         how = failure.message if failure else f"HTTP {exchange.status} with no reply in it"
         return Symptom("internal-error", "", "The server ended the exchange without a reply", how)
     return None

@@ -19,11 +19,12 @@ _DOES_SUMS = re.compile(r"calc|math|arithmetic|expr|formula|eval|comput", re.I)
 # One call of `eval` runs several kinds of payload.
 _SINKS = {"template": "expression", "format": "expression", "code": "expression"}
 _CONTEXT = 150
+_LONGEST_CASE_BYTES = 90_000  # Beside our longest string, a canary only repeats a shorter case.
 
 
 def evaluated(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
     for exchange in transcript.exchanges:
-        if not any(evidence in exchange.heard for evidence in _EVIDENCE):
+        if len(exchange.body) > _LONGEST_CASE_BYTES or not any(word in exchange.heard for word in _EVIDENCE):
             continue
         said, uri = repr(exchange.reply), exchange.params.get("uri")
         sent = unquote(uri) if isinstance(uri, str) else exchange.params.get("arguments")

@@ -4,6 +4,7 @@ One fault often has several wordings, so each belongs to a family, and the famil
 """
 
 import re
+from functools import lru_cache
 
 # No author writes these as a refusal, so they count wherever they stand. A group sharpens the signature.
 _UNMISTAKABLE = {
@@ -101,6 +102,7 @@ def without_preamble(text: str) -> str:
     return text[match.end() if match else 0 :].strip()
 
 
+@lru_cache(maxsize=256)  # A tool refuses most cases in the same words.
 def family_of(text: str) -> str | None:
     """The family of the exception in a message, or None if the message may be a deliberate one."""
     text = without_preamble(text)

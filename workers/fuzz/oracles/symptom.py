@@ -28,6 +28,10 @@ class Symptom:
         """Meeting it again would cost a restart or a timeout."""
         return self.rule in ("crash", "hang")
 
+    @property
+    def may_follow_the_reply(self) -> bool:
+        return self.costly or self.rule in ("junk-output", "extra-reply")
+
 
 class Contract:
     """What a tool promises. A schema that is broken promises nothing."""

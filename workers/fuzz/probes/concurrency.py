@@ -18,7 +18,7 @@ _MAX_BULKY_TOOLS = 3
 _OVERLAPPING = 8
 _CLIENTS = 4
 _BURST = 200
-_BURST_SECS = 0.5
+_QUICK_SECS = 0.01
 _BULK_BYTES = 64 * 1024
 _SIZE_WORDS = {"size": _BULK_BYTES, "bytes": _BULK_BYTES, "length": _BULK_BYTES, "kb": 64, "kib": 64}
 _SESSIONS_PER_ROUND = 20
@@ -45,17 +45,17 @@ def markers(ground: Ground) -> Iterator[Case]:
 
 def bursts(ground: Ground) -> Iterator[Case]:
     for plan in ground.plans[:_MAX_TOOLS]:
-        # Even a server that takes them one by one is soon done.
-        count = (
-            _BURST if plan.secs * _BURST < 4 * _BURST_SECS else _OVERLAPPING if plan.secs < _BURST_SECS else 2
-        )
-        steps = (*plan.setup, _start(plan, plan.base, count), _SETTLE)
-        yield probe("overlap", f"a burst of {count} calls of {plan.subject.name}", *steps)
+        count = _BURST if plan.secs < _QUICK_SECS else _OVERLAPPING
+        yield _burst(plan, plan.base, count, f"a burst of calls of {plan.subject.name}")
     bulky = [(plan, arguments) for plan in ground.plans if (arguments := _bulky(plan))]
     bulky.sort(key=lambda each: (each[0].wait is not None, not each[0].subject.read_only))
     for plan, arguments in bulky[:_MAX_BULKY_TOOLS]:
-        steps = (*plan.setup, _start(plan, arguments, _BURST), _SETTLE)
-        yield probe("overlap", f"a burst of {_BURST} calls of {plan.subject.name} with large replies", *steps)
+        yield _burst(plan, arguments, _BURST, f"a burst of calls of {plan.subject.name} with large replies")
+
+
+def _burst(plan: Plan, arguments: Json, count: int, description: str) -> Case:
+    alone = Step("request", "tools/call", plan.subject.params(arguments), links=plan.links, expect="survival")
+    return probe("overlap", description, *plan.setup, alone, _start(plan, arguments, count), _SETTLE)
 
 
 def blocking(ground: Ground) -> Iterator[Case]:
