@@ -27,7 +27,7 @@ class Noise:
     tail: float
     throughput: float
     stall: float
-    """How many times worse the worst second's tail was than any that is not beside it, if it stood out."""
+    """The share of calls in and beside the worst second, if its tail stood out from every other's."""
     burst: float
     """How many errors come at a time."""
 
@@ -59,8 +59,10 @@ def _stall(timeline: Sequence[Point]) -> float:
     tails = {point.second: point.p99_ms for point in timeline if point.p99_ms and point.p99_ms > 0}
     worst = max(tails, key=tails.__getitem__, default=0)
     elsewhere = [tail for second, tail in tails.items() if abs(second - worst) > 1]
-    ratio = tails[worst] / max(elsewhere) if elsewhere else 1.0
-    return ratio if ratio >= _SMALLEST_STALL else 1.0
+    if not elsewhere or tails[worst] < _SMALLEST_STALL * max(elsewhere):
+        return 0.0
+    held_up = (p for p in timeline if abs(p.second - worst) <= 1 and (p.p99_ms or 0) > max(elsewhere))
+    return sum(point.count for point in held_up) / (sum(point.count for point in timeline) or 1)
 
 
 def _burst(timeline: Sequence[Point]) -> float:

@@ -198,7 +198,7 @@ class _Pair:
         )
         assert low and value
         if share > 0.5:  # One stall may be the machine's. A second one like it makes the tail count.
-            low = max(low / noise.stall, min(low, _milliseconds(histogram, 0.5) or low))
+            low = min(low, _milliseconds(histogram, max(0.5, share - reach - noise.stall)) or low)
         return Estimate(low, value, high or _milliseconds(histogram, 1) or value, bounded=high is not None)
 
 
