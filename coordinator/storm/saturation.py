@@ -69,21 +69,27 @@ def _open_loop(merge: Merge, load: Load, effort: Effort, busiest: float, actors:
 
 def _closed_loop(effort: Effort, busiest: float, actors: int) -> Saturation | None:
     if busiest >= _BUSY:
-        needed = max(
-            2, round(2 * actors * effort.cpu_secs / effort.wall_secs)
-        )  # Twice the cores that it had.
         what = (
             f"was {min(busiest, 1):.0%} busy, so the server may take more, and latency includes our own queue"
         )
-        return Saturation(f"The load generator {what}. {_remedy(effort, needed)}", False)
+        return Saturation(
+            f"The load generator {what}. {_remedy(effort, _twice_the_cores(effort, actors))}", False
+        )
     if effort.stalled_secs > max(_SHORTEST_JUDGED_SECS, _STALLED_SHARE * effort.wall_secs):
         return _stalled(effort, actors)
     return None
 
 
 def _stalled(effort: Effort, actors: int) -> Saturation:
-    what = f"stalled for {effort.stalled_secs:.1f} s in all, and latency includes that"
-    return Saturation(f"The load generator {what}. {_remedy(effort, 2 * actors)}", False)
+    what = f"stalled for {effort.stalled_secs / actors:.2f} s per actor, and latency includes that"
+    return Saturation(
+        f"The load generator {what}. {_remedy(effort, _twice_the_cores(effort, actors))}", False
+    )
+
+
+def _twice_the_cores(effort: Effort, actors: int) -> int:
+    """Those that it really used, which in a crowd are far fewer than its actors."""
+    return max(2, round(2 * actors * effort.cpu_secs / (effort.wall_secs or 1)))
 
 
 def _remedy(effort: Effort, needed: int) -> str:
