@@ -175,7 +175,11 @@ class Dispatcher:
         for symptom in examination.unrepeated:
             if not (symptom.costly and self._shared):
                 self._incidents.append(Incident(symptom, [suspect]))
-        if any(fault.symptom.costly for fault in examination.faults):
+        if examination.slow:
+            self._run.warn(
+                "slow", f"{lane.name} is slow, though it answers, with {suspect.case.description}."
+            )
+        if examination.slow or any(fault.symptom.costly for fault in examination.faults):
             for incident in self._incidents:
                 incident.explained |= any(suspect is other for other in incident.suspects)
 
@@ -203,6 +207,8 @@ class Dispatcher:
         fault = None
         # A shared server cannot be made to forget, so only its crashes can be traced to earlier cases.
         traceable = symptom.rule == "crash" or not (self._shared or symptom.rule in ("leak", "cross-talk"))
+        # An earlier case can be behind a hang only if it has stalled the whole server.
+        traceable &= symptom.rule != "hang" or symptom.stalls_all
         if traceable and self._searches < _MAX_SEARCHES:
             cases = [case for suspect in incident.suspects for case in (*suspect.trail, suspect.case)]
             fault = await handle.call(FuzzWorker.blame, cases, symptom, self._watch_secs)

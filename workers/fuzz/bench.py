@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from farm.client import Bearer, FarmError, Http, Kind
 from farm.protocol.headers import Mirrors
 from workers.fuzz.conversation import Conversation
+from workers.fuzz.footprint import is_running, listener_of
 from workers.fuzz.player import Player
 from workers.fuzz.steps import CHECK, Step
 from workers.fuzz.transcript import INTERNAL_ERROR, Exchange, Transcript
@@ -39,6 +40,8 @@ class Bench:
         self._access, self._bearer, self._mirrors = access, bearer, mirrors
         self._restart_wait_secs = restart_wait_secs
         self._main: Conversation | None = None
+        self._listener: int | None = None
+        """Zero once it is known that we cannot see it."""
         self._live: list[Conversation] = []
         # Deleting a session can itself crash a server, so that waits for the end or for a step that says so.
         self._retired: list[Conversation] = []
@@ -75,6 +78,7 @@ class Bench:
     async def _play(self, steps: Sequence[Step], patience_secs: float) -> Transcript:
         main = await self.ready()
         self.used = True
+        watched = await self._local_process() if CHECK in steps else None
         earlier, started = main.transcript, time.monotonic()
         player = Player(self._access, main, self._connect, patience_secs)
         transcript = player.transcript
@@ -87,6 +91,8 @@ class Bench:
                 break
         await player.check_if_in_doubt()
         transcript.secs = time.monotonic() - started
+        if watched and transcript.serving and not is_running(watched):
+            transcript.exit = "the server's process ended, and was replaced"
 
         for session in self._live:
             session.forget_waiting()
@@ -101,6 +107,17 @@ class Bench:
         elif len(self._live) > 1:
             await self._retire([session for session in self._live if session is not main])
         return transcript
+
+    async def _local_process(self) -> int | None:
+        """The process behind a loopback URL. A supervisor can replace it before any request has failed."""
+        target = self._access.target
+        if (
+            isinstance(target, Http)
+            and self._listener != 0
+            and not (self._listener and is_running(self._listener))
+        ):
+            self._listener = await asyncio.to_thread(listener_of, target.url) or self._listener or 0
+        return self._listener if self._listener and is_running(self._listener) else None
 
     def _is_spoiled(self, transcript: Transcript) -> bool:
         heard = [*transcript.exchanges, *filter(None, [transcript.check])]

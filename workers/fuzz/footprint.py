@@ -20,6 +20,12 @@ def listener_of(url: str) -> int | None:
     return None
 
 
+def is_running(pid: int) -> bool:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def footprint_of(pid: int) -> Footprint | None:
     try:
         server = psutil.Process(pid)

@@ -15,7 +15,7 @@ _QUOTED = re.compile(r"""(?<!\w)["'`]([\w][\w ./:+-]{0,60})["'`](?!\w)""")
 _LISTED = re.compile(
     r"(?:one of|available|valid \w+|known \w+|supported|try|e\.g\.)[\w ]{0,20}?[:,]? ([\w/.+-]+)", re.I
 )
-_STANDBYS = (".", "1", "default")
+_STANDBYS = (".", "1", "default", "user@example.invalid", "https://example.invalid/")
 _REFERENCES = {"id", "uuid", "key", "handle", "token", "ref", "slug", "path", "file", "filepath", "filename"}
 _PATHS = {"path", "file", "filepath", "filename", "dir", "directory"}
 _SAME_NAME = 4

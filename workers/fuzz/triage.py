@@ -30,6 +30,8 @@ class Examination:
     faults: tuple[Fault, ...] = ()
     unrepeated: tuple[Symptom, ...] = ()
     """What it did not show alone."""
+    slow: bool = False
+    """It seemed to hang, and did answer when given more time."""
     succeeded: bool = False
     gone: str | None = None
     """Why the server cannot be reached any more."""
@@ -55,9 +57,11 @@ async def examine(lab: Lab, plan: Plan | None, suspect: Suspect, known: tuple[Kn
             faults.append(_of_probe(case, symptom))
         elif fault := await Narrowing(lab, plan, case, symptom, known).fault():
             faults.append(fault)
+        else:
+            return Examination(slow=True)
     shown = {fault.symptom.rule for fault in faults}
-    unrepeated = () if result.costly and faults else tuple(s for s in suspect.symptoms if s.rule not in shown)
-    return Examination(tuple(faults), unrepeated, result.succeeded)
+    unrepeated = () if result.costly else tuple(s for s in suspect.symptoms if s.rule not in shown)
+    return Examination(tuple(faults), unrepeated, succeeded=result.succeeded)
 
 
 def _of_probe(case: Case, symptom: Symptom) -> Fault:
@@ -120,7 +124,7 @@ class Narrowing:
 
     async def _narrow(self) -> Fault | None:
         symptom, label = self._symptom, self._plan.subject.label
-        if symptom.rule == "hang" and self._lab.bench.shared and "later request" in symptom.summary:
+        if symptom.stalls_all and self._lab.bench.shared:
             self._budget = 0  # Each try would stall a server that we cannot restart.
         if symptom.costly or not symptom.signature:
             await self._find_trigger()

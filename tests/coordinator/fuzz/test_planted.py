@@ -104,7 +104,7 @@ async def test_each_fault_of_the_server_is_one_finding(fault, transport, era):
     flags = ("--protocol", ERAS[era], "--tools", "echo,sleep", "--fault", fault.name, "--delay-secs", "1.5")
     with planted(transport, *flags) as target:
         report = await fuzz(
-            target, iterations=12, timeout_ms=2500, watch_secs=2 * fault.name.endswith("-late")
+            target, iterations=40, timeout_ms=2500, watch_secs=2 * fault.name.endswith("-late")
         )
     if fault.kind == "warning":
         assert (report.findings, [warning.code for warning in report.warnings]) == ([], ["any-origin"])

@@ -16,7 +16,9 @@ def outage(transcript: Transcript) -> Symptom | None:
     check = transcript.check
     silent = check is not None and _failed_by(check, Kind.TIMEOUT)
     if late or silent:
-        return Symptom("hang", "", _describe_hang(transcript, late, silent), transcript.stderr)
+        return Symptom(
+            "hang", "", _describe_hang(transcript, late, silent), transcript.stderr, stalls_all=silent
+        )
     if check is None:
         return None
     lost = [e for e in transcript.exchanges if _failed_by(e, Kind.CONNECTION_LOST)]

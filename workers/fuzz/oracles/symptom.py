@@ -22,6 +22,8 @@ class Symptom:
     """May hold secrets until the worker has redacted it."""
     server_wide: bool = False
     """It surely comes from code that all tools share."""
+    stalls_all: bool = False
+    """Of a hang: other requests got no reply either."""
 
     @property
     def costly(self) -> bool:
