@@ -1,4 +1,4 @@
-"""The facts and tables of a report as plain text, for a page or a summary."""
+"""The facts and tables of a report as plain text, for a page, a summary or a terminal."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ def facts(report: StormReport | CapacityReport) -> list[tuple[str, str]]:
         ("Server", f"{server.name} {server.version}"),
         ("Protocol", f"{server.protocol} over {server.transport}{engine}"),
         ("Load", load),
-        ("Duration", f"{run.duration_s:,.1f} s{warmup}"),
+        ("Duration", f"{run.duration_s:,.2f} s{warmup}"),
         ("Actors", f"{run.actors} on {plural(run.nodes, 'node')}"),
     ]
 
@@ -42,7 +42,7 @@ def describe_load(report: StormReport) -> str:
     if run.rate is None:
         return f"{plural(run.concurrency or 0, 'call')} in flight"
     staged = f" on average over {len(run.stages)} stages" if len(run.stages) > 1 else ""
-    rate = per_second(run.rate) if staged else f"{run.rate:,g}"
+    rate = per_second(run.rate) if staged else f"{run.rate:,.15g}"
     return f"{rate} calls/s{staged}, {run.arrivals} arrivals"
 
 
@@ -64,7 +64,7 @@ def errors(report: StormReport) -> Table:
 
 def steps(report: CapacityReport) -> Table:
     rows = [
-        (f"{step.rate:,g}", step.outcome, *_figures(step.total), step.reason or "")
+        (f"{step.rate:,.15g}", step.outcome, *_figures(step.total), step.reason or "")
         for step in sorted(report.steps, key=lambda step: step.rate)
     ]
     return Table(("Rate", "Outcome", *_FIGURES, "Reason"), rows)

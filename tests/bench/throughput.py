@@ -3,6 +3,7 @@
 import json
 import shutil
 import statistics
+from functools import partial
 
 from tests.bench import rivals
 from tests.bench.rig import (
@@ -35,7 +36,7 @@ def http():
         ("HTTP, SSE replies / wrk", ("sse",), 0.45),
     ):
         with http_target(*options) as url:
-            contenders = {"ours": _ours(url), "wrk": lambda: rivals.wrk(url, revision_for(options))}  # noqa: B023
+            contenders = {"ours": _ours(url), "wrk": partial(rivals.wrk, url, revision_for(options))}
             if not options:
                 contenders |= {
                     "bare": lambda: rivals.bare_http(url),
@@ -56,9 +57,8 @@ def tools():
             yield Line(work, None, f"{name} is not on PATH", at_least=target)
             continue
         with http_target() as url:
-            yield ratio(
-                work, turns(ours=_ours(url), rival=lambda: rival(url)), "ours", "rival", at_least=target
-            )  # noqa: B023
+            results = turns(ours=_ours(url), rival=partial(rival, url))
+        yield ratio(work, results, "ours", "rival", at_least=target)
 
 
 def stdio():

@@ -6,6 +6,7 @@ import msgspec
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from coordinator.reports import tables
 from coordinator.reports.storm.report import CapacityReport, Gate, Row, StormReport
 from coordinator.reports.terminal import columns, facts, notes, verdict
 from coordinator.reports.text import milliseconds, per_second, percent, plural, printable, shorten
@@ -20,14 +21,8 @@ def storm_view(report: StormReport) -> RenderableType:
 
 
 def capacity_view(report: CapacityReport) -> RenderableType:
-    run = report.run
     parts: list[RenderableType] = [
-        facts(
-            _server(report),
-            ("Protocol", f"{report.server.protocol} over {report.server.transport}"),
-            ("Actors", f"{run.actors} on {plural(run.nodes, 'node')}"),
-            ("Duration", f"{run.duration_s:.0f} s, {plural(len(report.steps), 'step')}"),
-        ),
+        facts(*tables.facts(report)),
         "",
         columns(
             ("rate", "outcome", *_FIGURES),
@@ -61,25 +56,9 @@ def _and_more(lines: int) -> Iterator[Text]:
 
 def _storm_parts(report: StormReport) -> Iterator[RenderableType]:
     run, total = report.run, report.total
-    load = (
-        f"{run.concurrency:,} in flight"
-        if run.rate is None
-        else f"{round(run.rate, 3):,.15g} calls/s, {run.arrivals} arrivals"
-    )
     dropped = f", {total.dropped:,} dropped of {total.due:,} due" if total.dropped else ""
-    engine = f" ({run.http_engine} engine)" if run.http_engine else ""
     summary = [
-        _server(report),
-        ("Protocol", f"{report.server.protocol} over {report.server.transport}{engine}"),
-        (
-            "Actors",
-            f"{run.actors} on {plural(run.nodes, 'node')}, {load}"
-            + (" on average" if len(run.stages) > 1 else ""),
-        ),
-        (
-            "Duration",
-            f"{run.duration_s:.2f} s" + (f", after {run.warmup_s:g} s of warm-up" if run.warmup_s else ""),
-        ),
+        *tables.facts(report),
         ("Requests", f"{total.count:,}, with {plural(total.errors, 'error')}{dropped}"),
         ("Throughput", f"{per_second(total.throughput_rps)} calls/s"),
     ]

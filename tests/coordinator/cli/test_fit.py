@@ -14,7 +14,8 @@ from tests.support import COMMAND, MOCK, run
 LONG_NAME = "search_the_entire_knowledge_base_for_documents_that_mention_a_customer_v2"
 # The mock, with its echo tool renamed to what the environment and the directory say.
 RENAMING = f"""
-sed -u "s/$NAME$(basename "$PWD")/echo/" | {" ".join(MOCK)} | sed -u 's/"name":"echo"/"name":"'"$NAME$(basename "$PWD")"'"/'
+sed -u "s/$NAME$(basename "$PWD")/echo/" | {" ".join(MOCK)} |
+sed -u 's/"name":"echo"/"name":"'"$NAME$(basename "$PWD")"'"/'
 """
 
 
