@@ -27,7 +27,11 @@ class ServerProcess:
     """Runs on real pipes, which servers expect; uvloop's own subprocesses get sockets."""
 
     def __init__(
-        self, target: Stdio, on_output: Callable[[bytes], None], on_exit: Callable[[], None]
+        self,
+        target: Stdio,
+        on_output: Callable[[bytes], None],
+        on_exit: Callable[[], None],
+        stderr_kept_bytes: int = STDERR_KEPT_BYTES,
     ) -> None:
         self.stderr_total = 0
         """How many bytes it has written to stderr: a mark for `stderr_since`."""
@@ -36,7 +40,7 @@ class ServerProcess:
         self.exited = asyncio.Event()
         self._on_output, self._on_exit = on_output, on_exit
         self._loop = asyncio.get_running_loop()
-        self._stderr = bytearray()
+        self._stderr, self._stderr_kept_bytes = bytearray(), stderr_kept_bytes
         self._stopping: asyncio.Task[None] | None = None
         self._process = _launch(target)
         self.pid = self._process.pid
@@ -141,7 +145,7 @@ class ServerProcess:
         if chunk:
             self.stderr_total += len(chunk)
             self._stderr += chunk
-            del self._stderr[:-STDERR_KEPT_BYTES]
+            del self._stderr[: -self._stderr_kept_bytes]
         elif chunk is not None:
             self._loop.remove_reader(self._errors.fileno())
 
