@@ -24,6 +24,12 @@ def import_packages() -> None:
 
 def main() -> None:
     import_packages()
+    if sys.argv[1:] == ["mock"]:
+        # A fuzz run launches it again after each crash, and reading flags would take most of each start.
+        from farm.mock import run_stdio
+
+        run_stdio()
+        return
     from coordinator import cli
 
     try:

@@ -17,7 +17,7 @@ from coordinator.auth import ClientCredentials, TokenCommand
 from coordinator.client_config import target_from_config
 from coordinator.fuzz.job import run_fuzz
 from coordinator.fuzz.options import FuzzOptions
-from coordinator.reports.files import to_json
+from coordinator.reports import files
 from coordinator.reports.fuzz.report import FuzzReport
 from coordinator.reports.storm.report import CapacityReport, StormReport
 from coordinator.run import Run
@@ -61,6 +61,11 @@ def capacity(target: Target, options: CapacityOptions) -> CapacityReport:
 
 def fuzz(target: Target, options: FuzzOptions | None = None) -> FuzzReport:
     return _run(run_fuzz, Run(target, options or FuzzOptions()))
+
+
+def to_json(report: StormReport | CapacityReport | FuzzReport) -> bytes:
+    """What `--json` writes."""
+    return report.to_json() if isinstance(report, FuzzReport) else files.to_json(report)
 
 
 def _run(job: Callable[[Run], Awaitable[T]], run: Run) -> T:

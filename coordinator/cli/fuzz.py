@@ -14,7 +14,7 @@ gauntlet-farm fuzz --stdio -- gauntlet-farm mock
 
 gauntlet-farm fuzz --http URL --read-only --json fuzz.json
 
-gauntlet-farm fuzz --baseline fuzz.json --fail-on medium --sarif fuzz.sarif --stdio -- python server.py"""
+gauntlet-farm fuzz --baseline fuzz.json --fail-on medium --http URL"""
 
 
 def fuzz(

@@ -20,7 +20,8 @@ def replay_command(target: Target, server: ServerFlags, tools: ToolFlags, report
         "--finding",
         "FINGERPRINT",
     ]
-    words += ["--include-destructive"] * (tools.include_destructive or bool(tools.tool))
+    words += ["--include-destructive"] * tools.include_destructive
+    words += [word for name in tools.tool or () for word in ("--tool", name)]
     for field in dataclasses.fields(server):
         value, name = getattr(server, field.name), "--" + field.name.replace("_", "-")
         if value == field.default or field.name in ("command", "quiet"):

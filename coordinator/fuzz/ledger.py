@@ -9,6 +9,7 @@ from farm import jsontext
 from farm.jsontext import Json
 from farm.schema import ABSENT
 from workers.fuzz.faults import Fault, Key
+from workers.fuzz.oracles.runtimes import family_of
 from workers.fuzz.rules import RULES, SEVERITIES
 from workers.fuzz.steps import with_huge_numbers_quoted
 from workers.fuzz.triggers import changes_between
@@ -55,6 +56,8 @@ class Ledger:
     def _root(self, fault: Fault) -> Key:
         """The key of the finding that a fault belongs to."""
         key = fault.known.key
+        if culprit := self._culprit_of(fault):
+            return self._root(culprit)
         alike = [f for k, f in self._faults.items() if (k.rule, k.cause) == (key.rule, key.cause)]
         in_subjects = sorted((f for f in alike if f.known.key.subject is not None), key=self._precedence)
         if _is_shared(fault, alike, in_subjects):
@@ -68,9 +71,19 @@ class Ledger:
             door = injection.known.key
             if key.rule == "injection" and _same_place(fault, injection):
                 return door
-            if key.rule == "internal-error" and key.cause in _SIDE_EFFECTS_OF_INJECTION.get(door.cause, ()):
+            thrown = {key.cause, family_of(fault.symptom.summary)}  # With a traceback, the cause is a line.
+            if key.rule == "internal-error" and thrown & set(_SIDE_EFFECTS_OF_INJECTION.get(door.cause, ())):
                 return door
         return key
+
+    def _culprit_of(self, fault: Fault) -> Fault | None:
+        """A crash that did not repeat, on a server with a delayed one, is that one catching a bystander."""
+        if fault.confirmed or fault.known.key.rule != "crash":
+            return None
+        crashes = [f for k, f in self._faults.items() if k.rule == "crash" and f.confirmed]
+        signature = fault.symptom.signature
+        alike = [f for f in crashes if f.symptom.signature == signature and (signature or _is_delayed(f))]
+        return min(alike, key=lambda each: (self._precedence(each), each.known.key.cause), default=None)
 
 
 def fingerprint(key: Key) -> str:
@@ -84,6 +97,10 @@ def _is_shared(fault: Fault, alike: list[Fault], in_subjects: list[Fault]) -> bo
     shared_from = RULES[fault.known.key.rule].shared_from
     proven = any(each.known.key.subject is None and each.case.origin is not None for each in alike)
     return shared_from is not None and (proven or len(in_subjects) >= shared_from)
+
+
+def _is_delayed(crash: Fault) -> bool:
+    return any(step.action == "wait" for step in crash.case.steps)
 
 
 def _same_place(one: Fault, other: Fault) -> bool:

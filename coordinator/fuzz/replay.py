@@ -48,7 +48,9 @@ async def _replay(run: Run, earlier: FuzzReport) -> FuzzReport:
     async with surveying(run) as (found, client):
         selection = select_tools(found, options)
         allowed = {tool.name for tool in selection.tools}
-        findings = [each for each in earlier.findings if not options.tools or each.tool in options.tools]
+        findings = [
+            each for each in earlier.findings if not options.tools or each.tool in (None, *options.tools)
+        ]
         if client.process:
             await client.close()
         setup = Setup(found.access, tuple(selection.tools), options.seed, options.restart_wait_secs)

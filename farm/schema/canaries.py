@@ -77,3 +77,12 @@ def canaries_in(value: Json) -> list[Canary]:
                 if not any(other is not canary and canary.payload in other.payload for other in held):
                     found[canary] = None
     return list(found)
+
+
+def without_canaries(value: Json) -> Json:
+    """The same value, with a plain word in place of each string or key that holds a canary."""
+    if isinstance(value, dict):
+        return {without_canaries(key): without_canaries(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(without_canaries, value))
+    return "example" if isinstance(value, str) and canaries_in(value) else value

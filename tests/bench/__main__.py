@@ -4,7 +4,7 @@ import platform
 import shutil
 import sys
 
-from tests.bench import scale, startup, throughput
+from tests.bench import fuzzing, scale, startup, throughput
 from tests.bench.rig import CORES, SECS, TURNS
 
 SECTIONS = {
@@ -21,6 +21,7 @@ SECTIONS = {
         throughput.memory,
         scale.merging,
         scale.two_actors,
+        fuzzing.fuzzing,
         startup.startup,
     )
 }

@@ -1,10 +1,6 @@
-"""The fuzzer's two ratios: its CPU per case against a Python SDK server's, and two actors against one.
-
-python -m tests.bench.fuzzing
-"""
+"""The fuzzer's CPU per case against a Python SDK server's, and two actors against one."""
 
 import resource
-import statistics
 import time
 
 import uvloop
@@ -12,10 +8,9 @@ import uvloop
 from coordinator.fuzz.job import FuzzOptions, run_fuzz
 from coordinator.run import Run, Silent
 from farm.client import Stdio
+from tests.bench.rig import TURNS, ratio, turns
 from tests.servers.planted.truth import COMMAND
 from tests.support import PYTHON_SDK
-
-TURNS = 3
 
 
 class Stopwatch(Silent):
@@ -60,13 +55,11 @@ def sweep_secs(actors):
     return stopwatch.last - stopwatch.first
 
 
-def main():
-    ours, theirs = sorted((cpu_per_case() for _ in range(TURNS)), key=lambda cpu: cpu[0] / cpu[1])[TURNS // 2]
-    print(f"CPU per case: {ours * 1e6:.0f} µs against the server's {theirs * 1e6:.0f} µs")
-    print(f"Ours as a share of the server's: {ours / theirs:.2f} (target: under 0.2)")
-    gain = statistics.median(sweep_secs(1) / sweep_secs(2) for _ in range(TURNS))
-    print(f"Two actors against one, on a tool that waits: {gain:.2f} (target: 1.7)")
-
-
-if __name__ == "__main__":
-    main()
+def fuzzing():
+    ours, theirs = zip(*(cpu_per_case() for _ in range(TURNS)), strict=True)
+    micros = {"ours": [secs * 1e6 for secs in ours], "server": [secs * 1e6 for secs in theirs]}
+    yield ratio("Fuzzing, CPU per case / a Python SDK server's", micros, "ours", "server", "µs", at_most=0.2)
+    results = turns(one=lambda: sweep_secs(1), two=lambda: sweep_secs(2))
+    yield ratio(
+        "Fuzzing a tool that waits, one actor's time / two's", results, "one", "two", "s", at_least=1.7
+    )

@@ -23,6 +23,7 @@ _EXAMPLES = 6
 _MAX_TRIES = 40
 _MAX_OUTAGES = 2
 _LONGEST_CHAIN = 3
+_FROM_THE_TOOL = ("internal-error", "output-schema", "crash")
 
 
 class Learner:
@@ -37,6 +38,7 @@ class Learner:
         self._sources: dict[str, Source] = {}
         self._refusals: dict[str, str] = {}
         self._outages: dict[str, int] = {}
+        self._broken: set[str] = set()
 
     async def learn(self) -> AsyncIterator[str]:
         """Yields each subject's label as it gets to it. Raises ServerGone."""
@@ -95,6 +97,7 @@ class Learner:
                 return
             if not result.succeeded:
                 self._refusals.setdefault(label, last.text[:1000])
+                self._keep_if_it_got_further(plan, result)
                 continue
             # A fault in the envelope is the server's, and leaves the tool as good as any for a probe.
             works = all(RULES[symptom.rule].kind == "protocol" for symptom in result.symptoms)
@@ -107,6 +110,15 @@ class Learner:
                     plan, {k: v for k, v in found if self._lab.redact(str(v)) == str(v)}
                 )
             return
+
+    def _keep_if_it_got_further(self, plan: Plan, result: Result) -> None:
+        """A call that breaks the tool got past its refusals, and with a real id it got furthest."""
+        label = plan.subject.label
+        broke = any(symptom.rule in _FROM_THE_TOOL for symptom in result.symptoms)
+        kept = self.plans[label]
+        if broke and not kept.works and (label not in self._broken or (plan.links and not kept.links)):
+            self.plans[label] = plan
+            self._broken.add(label)
 
     async def _run(self, plan: Plan, arguments: Json) -> Result | None:
         case = plan.case(arguments, "ordinary", "an ordinary call", arguments)

@@ -7,11 +7,13 @@ from urllib.parse import quote
 from farm.client import Tool
 from farm.jsontext import Json, JsonObject
 from farm.protocol.messages import as_list, as_object
-from farm.schema import ABSENT
+from farm.schema import ABSENT, hints
 from workers.fuzz.steps import NO_SUCH_NAME
 
 _EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
 _RESERVED = ":/?#[]@!$&'()*+,;=%"
+_READING_VERBS = {"read", "cat", "view", "show"}
+_MAY_WRITE = re.compile(r"out(?:put|_?file|_?path)|dest|save|write|cop(?:y|ies)|creat|delet|remov|move", re.I)
 # RFC 6570, by operator: what comes first, what goes between values, and whether they are named.
 _OPERATORS = {
     "": ("", ",", False),
@@ -35,7 +37,7 @@ class Subject:
 
     @classmethod
     def of_tool(cls, tool: Tool) -> "Subject":
-        return cls("tools/call", tool.name, tool.input_schema, tool.description, bool(tool.read_only))
+        return cls("tools/call", tool.name, tool.input_schema, tool.description, _only_reads(tool))
 
     @classmethod
     def of_prompt(cls, prompt: JsonObject) -> "Subject":
@@ -100,3 +102,11 @@ def _expand(operator: str, listed: str, values: dict[str, str]) -> str:
     return first + between.join(
         f"{name}=" * named + quote(values[name], safe, errors="surrogatepass") for name in _names(listed)
     )
+
+
+def _only_reads(tool: Tool) -> bool:
+    """Most tools have no hints. Then it takes a name that says so, and no word anywhere that says otherwise."""
+    if tool.read_only is not None or tool.destructive:
+        return bool(tool.read_only)
+    says_so = not _READING_VERBS.isdisjoint(hints.words(tool.name)[:1])
+    return says_so and not _MAY_WRITE.search(f"{tool.name} {tool.description} {tool.input_schema}")

@@ -5,10 +5,11 @@ from functools import partial
 
 from farm.jsontext import Json
 from farm.schema import ABSENT, Schema, shrink
+from farm.schema.canaries import without_canaries
 from farm.schema.schema import best_effort_schema
 from workers.fuzz.bench import ServerGone
 from workers.fuzz.faults import Fault, Key, Known, Suspect, unconfirmed
-from workers.fuzz.lab import Lab
+from workers.fuzz.lab import Lab, Result
 from workers.fuzz.oracles import Symptom
 from workers.fuzz.plan import Plan
 from workers.fuzz.steps import CHECK, Case, Step
@@ -47,10 +48,11 @@ async def examine(lab: Lab, plan: Plan | None, suspect: Suspect, known: tuple[Kn
         # Growth that has levelled off is no leak, although a new server would show it again.
         if result is None or not all(result.showing(s) or s.rule == "leak" for s in suspect.symptoms):
             result = await lab.run_alone(case, _patience(lab, plan) if plan and hung else None)
+        innocent = {"injection"} if plan and await _says_it_anyway(lab, plan, result, case) else set()
     except ServerGone as gone:
         return Examination(unrepeated=suspect.symptoms, gone=str(gone))
     faults = []
-    for symptom in result.symptoms:
+    for symptom in (each for each in result.symptoms if each.rule not in innocent):
         if earlier := next((each for each in known if each.explains(symptom, case)), None):
             faults.append(Fault(earlier, case, symptom, confirmed=True))
         elif plan is None:
@@ -59,9 +61,18 @@ async def examine(lab: Lab, plan: Plan | None, suspect: Suspect, known: tuple[Kn
             faults.append(fault)
         else:
             return Examination(slow=True)
-    shown = {fault.symptom.rule for fault in faults}
+    shown = innocent | {fault.symptom.rule for fault in faults}
     unrepeated = () if result.costly else tuple(s for s in suspect.symptoms if s.rule not in shown)
     return Examination(tuple(faults), unrepeated, succeeded=result.succeeded)
+
+
+async def _says_it_anyway(lab: Lab, plan: Plan, result: Result, case: Case) -> bool:
+    """A page of help may show a line of /etc/passwd, whatever it is asked."""
+    injection = next((symptom for symptom in result.symptoms if symptom.rule == "injection"), None)
+    if injection is None or (control := plan.case(without_canaries(case.arguments), "", "")) is None:
+        return False
+    last = (await lab.run(control)).transcript.last
+    return last is not None and injection.evidence in repr(last.reply)
 
 
 def _of_probe(case: Case, symptom: Symptom) -> Fault:

@@ -14,6 +14,7 @@ from farm.schema.values import Path, at, kind_of, pointer, replaced
 
 _DEEP = 12
 _LONG = 64
+_SHORT_LIST = 3
 # Any field can carry these to one and the same fault, so their place is no part of a cause.
 _ANYWHERE = frozenset({"type", "deep", "long", "control", "non-ascii", "punctuation", "high"})
 
@@ -119,9 +120,22 @@ def _name(change: Change, arguments: Json) -> str:
         comparable = {type(parent[low]), type(parent[high])} in ({int}, {float}, {int, float}, {str})
         if change.path[-1] in (low, high) and comparable and parent[low] > parent[high]:
             return f"reversed {low}"
+    for length in range(len(change.path) + 1):
+        items = next(_values_at(arguments, change.path[:length]), None)
+        if isinstance(items, list) and _has_a_repeat(items) and change.family != "deep":
+            return f"repeated {_place(change.path[:length])}"
     if change.family in _ANYWHERE:
         return change.family
-    return f"{change.family} {pointer(tuple('*' if isinstance(step, int) else step for step in change.path))}"
+    return f"{change.family} {_place(change.path)}"
+
+
+def _place(path: Path) -> str:
+    return pointer(tuple("*" if isinstance(step, int) else step for step in path))
+
+
+def _has_a_repeat(items: list[Json]) -> bool:
+    """In a list that shrinking has left this short, a repeat is there because it is needed."""
+    return len(items) <= _SHORT_LIST and any(item in items[:place] for place, item in enumerate(items))
 
 
 def _values_at(value: Json, path: Path) -> Iterator[Json]:

@@ -130,8 +130,14 @@ class FuzzReport(Record, frozen=True, kw_only=True):
         return Exit.PASSED if self.run.complete else Exit.INCOMPLETE
 
     @property
+    def passed(self) -> bool:
+        return self.exit_code is Exit.PASSED
+
+    @property
     def verdict(self) -> str:
         failing = sum(map(self.fails, self.findings))
+        if not self.run.checks and self.exit_code in (Exit.PASSED, Exit.FAILED):  # A replay.
+            return f"{'Failed' if failing else 'Passed'}: {failing} of {self.run.cases} still show"
         return {
             Exit.INTERRUPTED: "Interrupted: this is what was found so far",
             Exit.FAILED: f"Failed: {failing} at or above {self.run.fail_on}",

@@ -24,6 +24,12 @@ def fuzz_view(report: FuzzReport, replay_command: Sequence[str] = ()) -> Rendera
     notes = [f"Skipped {each.tool}: {each.reason}" for each in report.skipped_tools]
     if report.never_accepted:
         notes.append(f"Never accepted a call, and so barely tested: {', '.join(report.never_accepted)}")
+    if report.server.transport != "stdio" and any(each.kind == "internal-error" for each in report.findings):
+        notes.append(
+            "The server's own log has the exceptions behind these. With --stdio they are shown here."
+        )
+    if report.findings and "REPORT.json" in replay_command:
+        notes.append("To replay, first save a report with --json REPORT.json.")
     notes += [f"Warning: {warning.message}" for warning in report.warnings]
     if notes:
         parts += [Text(), *(Text(printable(note), "yellow") for note in notes)]

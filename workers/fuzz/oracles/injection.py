@@ -15,6 +15,7 @@ from workers.fuzz.transcript import Transcript
 _EVIDENCE = sorted(
     {re.findall(r"\w+", canary.evidence)[0].encode() for canary in CANARIES if canary.evidence}
 )
+_FILES_OUTSIDE = list(dict.fromkeys(canary.evidence for canary in CANARIES if canary.kind == "path"))
 _DOES_SUMS = re.compile(r"calc|math|arithmetic|expr|formula|eval|comput", re.I)
 # One call of `eval` runs several kinds of payload.
 _SINKS = {"template": "expression", "format": "expression", "code": "expression"}
@@ -31,9 +32,12 @@ def evaluated(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]
         contract = contracts.of(exchange)
         canaries = canaries_in(sent)
         for canary in canaries if len(canaries) == 1 else ():  # Of several, any might have left it.
-            if not canary.evidence or (at := said.find(canary.evidence)) < 0:
+            # A path that climbs out may end at another of the system's files than the one that it names.
+            signs = _FILES_OUTSIDE if canary.kind == "path" else [canary.evidence]
+            evidence = next((sign for sign in signs if sign and sign in said), None)
+            if evidence is None:
                 continue
-            echoed = any(canary.evidence in text for text in strings_in(sent))
+            at, echoed = said.find(evidence), any(evidence in text for text in strings_in(sent))
             if not echoed and not (contract and _is_its_job(contract.tool, canary)):
                 # A file that was read is not copied into a report.
                 near = "" if canary.kind == "path" else f"\n{said[max(0, at - _CONTEXT) : at + _CONTEXT]}"
@@ -41,7 +45,8 @@ def evaluated(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]
                     "injection",
                     _SINKS.get(canary.kind, canary.kind),
                     f"A {canary.kind} canary was evaluated",
-                    f"The reply holds {canary.evidence!r}, which only evaluating the input gives.{near}",
+                    f"The reply holds {evidence!r}, which only evaluating the input gives.{near}",
+                    evidence=evidence,
                 )
 
 

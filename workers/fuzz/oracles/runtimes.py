@@ -24,7 +24,7 @@ _UNMISTAKABLE = {
     "division": r"ZeroDivisionError|(?:float|integer|complex) (?:floor )?(?:division|modulo)(?: or modulo)? by zero"
     r"|integer divide by zero|attempt to (?:divide by zero|calculate the remainder)|(?<!\w )/ by zero"
     r"|DivideByZeroException|Attempted to divide by zero|decimal\.Division",
-    "overflow": r"OverflowError|OverflowException|too large to convert to|integer division result too large"
+    "overflow": r"OverflowError|OverflowException|too (?:large|big) to convert|integer division result too large"
     r"|attempt to \w+ with overflow|capacity overflow|(?:integer|long) overflow$|resulted in an overflow"
     r"|cannot fit 'int' into|Invalid (?:array|string|typed array) length|Invalid count value|makeslice: "
     r"|cannot convert float (?:infinity|NaN)|MemoryError|NegativeArraySize|repeated string is too long"

@@ -24,6 +24,8 @@ class Symptom:
     """It surely comes from code that all tools share."""
     stalls_all: bool = False
     """Of a hang: other requests got no reply either."""
+    evidence: str = ""
+    """Of an injection: the text in the reply that showed it."""
 
     @property
     def costly(self) -> bool:
