@@ -28,7 +28,7 @@ lock:
 
 .venv/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --requirement requirements.lock --editable .
+	$(BIN)/python -m pip install --quiet --no-compile --requirement requirements.lock --editable .
 	touch $@
 
 $(NODE_SERVERS)/node_modules/.package-lock.json: $(NODE_SERVERS)/package-lock.json

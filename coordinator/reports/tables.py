@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from coordinator.reports.common import SkippedTool
 from coordinator.reports.storm.report import CapacityReport, Gate, Row, StormReport
-from coordinator.reports.text import milliseconds, per_second, percent, plural
+from coordinator.reports.text import milliseconds, per_second, percent, plural, shorten
 
 if TYPE_CHECKING:
     from coordinator.reports.fuzz.report import ToolRow
@@ -29,7 +29,7 @@ def facts(report: StormReport | CapacityReport) -> list[tuple[str, str]]:
     else:
         load, warmup = f"{plural(len(report.steps), 'step')} of {report.run.step_s:g} s", ""
     return [
-        ("Server", f"{server.name} {server.version}"),
+        ("Server", shorten(f"{server.name} {server.version}", 200)),
         ("Protocol", f"{server.protocol} over {server.transport}{engine}"),
         ("Load", load),
         ("Duration", f"{run.duration_s:,.2f} s{warmup}"),
