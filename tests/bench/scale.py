@@ -1,5 +1,6 @@
 """What the coordinator can merge, and what a second actor adds."""
 
+import gc
 import pickle
 import random
 import time
@@ -36,12 +37,14 @@ def merging():
     rng = random.Random(1)
     seconds = [_one_second(rng) for _ in range(2000)]
     wires = [pickle.dumps(each) for each in seconds[:ACTORS]]
+    gc.freeze()  # A coordinator does not hold these, so the collector's walks over them are not its cost.
     merge, began = Merge(range(ACTORS)), time.process_time()
     for second in range(5):
         for actor, wire in enumerate(wires):
             rows, figures = pickle.loads(wire)
             merge.add(actor, Delta(second + 1, rows, {second: figures}))
     load = (time.process_time() - began) / 5
+    gc.unfreeze()
     assert merge.total().count == 5 * ACTORS * CALLS_PER_SECOND
     detail = f"{ACTORS * CALLS_PER_SECOND:,} calls/s over {TOOLS} tools, unpickling included"
     yield Line("Cores to merge 1,000 actors' deltas", load, detail, at_most=1)

@@ -40,6 +40,11 @@ class Tally:
     def __bool__(self) -> bool:
         return bool(self.latency.counts or self.errors or self.dropped)
 
+    def __reduce__(self) -> tuple[type["Tally"], tuple[object, ...]]:
+        """Most hold only latencies, and unpickling their empty parts would slow the merge."""
+        rest = (self.errors, self.dropped, self.samples, self.stalled)
+        return Tally, (self.latency, self.from_send, *(rest if any(rest[:3]) or self.stalled.counts else ()))
+
     @property
     def count(self) -> int:
         return self.latency.count + self.errors.total() - self.errors[Kind.TIMEOUT]

@@ -24,6 +24,13 @@ class Histogram:
         self._rounded_away = 0
         self._highest = 0
 
+    def __getstate__(self) -> tuple[dict[int, int], int, int]:
+        return dict(self.counts), self._rounded_away, self._highest  # A plain dict unpickles much faster.
+
+    def __setstate__(self, state: tuple[dict[int, int], int, int]) -> None:
+        counts, self._rounded_away, self._highest = state
+        self.counts = defaultdict(int, counts)
+
     def record(self, micros: int) -> None:
         if micros >= EXACT_BELOW:
             if micros > self._highest:

@@ -1,4 +1,5 @@
 import copy
+import pickle
 import random
 
 import pytest
@@ -64,3 +65,15 @@ def test_a_second_closes_when_every_live_worker_has_reported_it():
     assert [point.count for point in merge.timeline] == [2]
     merge.retire(1)
     assert [point.count for point in merge.timeline] == [2, 1]
+
+
+@pytest.mark.parametrize("part", ["latency", "from_send", "stalled", "errors", "dropped"])
+def test_every_part_of_a_tally_crosses_to_the_coordinator(part):
+    tally = Tally()
+    if part in ("errors", "dropped"):
+        getattr(tally, part)["why"] = 3
+        assert getattr(pickle.loads(pickle.dumps(tally)), part) == {"why": 3}
+    else:
+        getattr(tally, part).record(123_457)
+        arrived = getattr(pickle.loads(pickle.dumps(tally)), part)
+        assert (arrived.count, arrived.max, arrived.mean) == (1, 123_457, 123_457)
