@@ -1,6 +1,5 @@
 """What the coordinator can merge, and what a second actor adds."""
 
-import gc
 import pickle
 import random
 import time
@@ -13,10 +12,10 @@ from workers.storm.delta import Delta, Effort, Second, Tally
 ACTORS, TOOLS, CALLS_PER_SECOND = 1000, 20, 1000
 
 
-def _one_second(rng):
+def _one_second(rng, calls=CALLS_PER_SECOND):
     """One actor's calls, with latencies that spread from under 1 ms to over 100."""
-    rows, second = {row: Tally() for row in range(TOOLS)}, Second(CALLS_PER_SECOND)
-    for call in range(CALLS_PER_SECOND):
+    rows, second = {row: Tally() for row in range(TOOLS)}, Second(calls)
+    for call in range(calls):
         micros = int(rng.lognormvariate(9, 0.8))
         rows[call % TOOLS].latency.record(micros)
         second.latency.record(micros)
@@ -33,22 +32,25 @@ def _megabytes_in(value):
     return size / 2**20
 
 
-def merging():
-    rng = random.Random(1)
-    seconds = [_one_second(rng) for _ in range(2000)]
-    wires = [pickle.dumps(each) for each in seconds[:ACTORS]]
-    gc.freeze()  # A coordinator does not hold these, so the collector's walks over them are not its cost.
+def _cores_to_merge(rng, calls):
+    wires = [pickle.dumps(_one_second(rng, calls)) for _ in range(ACTORS)]
     merge, began = Merge(range(ACTORS)), time.process_time()
     for second in range(5):
         for actor, wire in enumerate(wires):
             rows, figures = pickle.loads(wire)
             merge.add(actor, Delta(second + 1, rows, {second: figures}))
-    load = (time.process_time() - began) / 5
-    gc.unfreeze()
-    assert merge.total().count == 5 * ACTORS * CALLS_PER_SECOND
-    detail = f"{ACTORS * CALLS_PER_SECOND:,} calls/s over {TOOLS} tools, unpickling included"
-    yield Line("Cores to merge 1,000 actors' deltas", load, detail, at_most=1)
+    cores = (time.process_time() - began) / 5
+    assert merge.total().count == 5 * ACTORS * calls
+    return cores
 
+
+def merging():
+    rng = random.Random(1)
+    for calls in (100, CALLS_PER_SECOND):
+        work = f"Cores to merge 1,000 actors at {calls:,} calls/s each"
+        yield Line(work, _cores_to_merge(rng, calls), f"{TOOLS} tools, unpickling included", at_most=1)
+
+    seconds = [_one_second(rng) for _ in range(2000)]
     # Every actor reports every second of the hour. To save time, only a few of them carry calls.
     merge, used, quiet, no_effort = Merge(range(ACTORS)), {}, ({}, Second()), Effort()
     for second in range(3600):

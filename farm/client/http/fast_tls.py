@@ -1,4 +1,4 @@
-"""TLS for the fast engine. The event loop's own costs more for each call than all the rest of the client."""
+"""TLS for the fast engine. It makes one read and one write of OpenSSL's for each call, and no more."""
 
 import asyncio
 import ssl
