@@ -4,17 +4,16 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from coordinator.fuzz.incidents import Incident
 from coordinator.fuzz.lanes import Lane
 from coordinator.fuzz.layout import probe_lane
 from coordinator.fuzz.ledger import Ledger
 from coordinator.pool import Handle, Pool, WorkerLost
 from coordinator.run import Run
-from workers.fuzz.faults import Fault, Suspect, unconfirmed
-from workers.fuzz.oracles import Symptom
+from workers.fuzz.faults import Fault, fatal, unconfirmed
 from workers.fuzz.steps import Case
 from workers.fuzz.worker import Batch, FuzzWorker, Outcome
 
@@ -26,21 +25,6 @@ _OF_NO_CASE = ("crash", "junk-output", "extra-reply")
 # and a busy machine can bring these about.
 _NEEDS_REPEATING = ("crash", "hang", "leak", "outlives-input")
 _MAX_BATCHES_AHEAD = 256
-
-
-@dataclass(eq=False)
-class Incident:
-    """Suspects of one crash or stall. On a shared server every worker has one, and most are bystanders."""
-
-    symptom: Symptom
-    suspects: list[Suspect] = field(default_factory=list)
-    explained: bool = False
-
-    def is_like(self, other: "Incident") -> bool:
-        mine, theirs = (
-            (i.symptom.rule, i.symptom.signature, i.suspects[0].case.subject) for i in (self, other)
-        )
-        return mine == theirs and not self.symptom.costly
 
 
 class Dispatcher:
@@ -65,6 +49,8 @@ class Dispatcher:
         self._open: Incident | None = None
         """The incident that batches now in flight may have been caught in."""
         self._searches = 0
+        self._stale: set[Handle[FuzzWorker]] = set()
+        """Workers that have yet to hear that the shared server went down. They would take it for a new crash."""
 
     @property
     def stopped(self) -> bool:
@@ -83,7 +69,8 @@ class Dispatcher:
         known = {lane.name: lane.known for lane in self._all_lanes}
 
         async def watch_one(handle: Handle[FuzzWorker]) -> None:
-            self._note(await handle.call(FuzzWorker.watch, secs, known))
+            await self._catch_up(handle)
+            self._note(await handle.call(FuzzWorker.watch, secs, known), handle)
 
         async def watch_all(_: Handle[FuzzWorker]) -> None:
             await self._pool.each(watch_one)
@@ -95,10 +82,8 @@ class Dispatcher:
     def record_loss(self) -> None:
         """For a server that never came back: the last crash stands, although it could not be repeated."""
         for incident in [incident for incident in self._incidents if not incident.explained][-1:]:
-            if suspects := [suspect for suspect in incident.suspects if not suspect.by_gateway]:
-                likeliest = min(suspects, key=lambda suspect: suspect.doubt)
-                subject = likeliest.case.subject if likeliest.case.origin is not None else None
-                self._record(unconfirmed(likeliest.case, likeliest.outage or incident.symptom, subject))
+            if not (likeliest := incident.likeliest).by_gateway:
+                self._record(fatal(likeliest.last_sent, likeliest.outage or incident.symptom))
 
     async def _work(self, next_job: Callable[[], Job | None]) -> None:
         interrupted = asyncio.ensure_future(self._run.interrupted.wait())
@@ -109,22 +94,32 @@ class Dispatcher:
                 busy = set(self._running.values())
                 for handle in self._pool.alive:
                     if handle not in busy and not self._alone and not self.stopped and (job := next_job()):
-                        self._running[asyncio.ensure_future(job(handle))] = handle
+                        self._running[asyncio.ensure_future(self._do(job, handle))] = handle
                 if not self._running:
                     return
                 self._show_progress()
                 await asyncio.wait([*self._running, interrupted], return_when=asyncio.FIRST_COMPLETED)
                 for task in [task for task in self._running if task.done()]:
                     del self._running[task]
-                    with contextlib.suppress(
-                        WorkerLost
-                    ):  # Its job is still to do, and so is handed out again.
-                        task.result()
+                    task.result()
         finally:
             for task in (*self._running, interrupted):
                 task.cancel()
             await asyncio.gather(*self._running, interrupted, return_exceptions=True)
             self._running.clear()
+
+    async def _do(self, job: Job, handle: Handle[FuzzWorker]) -> None:
+        with contextlib.suppress(WorkerLost):  # The job is still to do, and so is handed out again.
+            await job(handle)
+
+    async def _catch_up(self, handle: Handle[FuzzWorker]) -> None:
+        if handle in self._stale:
+            self._stale.discard(handle)
+            await handle.call(FuzzWorker.start_afresh)
+
+    def _disturbed_by(self, handle: Handle[FuzzWorker]) -> None:
+        if self._shared:
+            self._stale.update(other for other in self._pool.alive if other is not handle)
 
     def _next_job(self, lanes: Sequence[Lane], one_by_one: bool, secs_left: float) -> Job | None:
         held = next((lane for lane in lanes if lane.suspect and lane not in self._examining), None)
@@ -143,6 +138,7 @@ class Dispatcher:
 
     async def _sweep(self, lane: Lane, batch: Batch, handle: Handle[FuzzWorker]) -> None:
         try:
+            await self._catch_up(handle)
             outcome = await handle.call(FuzzWorker.sweep, batch)
         except WorkerLost:
             lane.give_back(batch)
@@ -150,23 +146,30 @@ class Dispatcher:
         lane.receive(batch, outcome)
         # On stdio a batch that does not count harmed nobody else, and its cases will be played again.
         if self._shared or outcome.gone:
-            self._note(outcome)
+            self._note(outcome, handle)
 
-    def _note(self, outcome: Outcome) -> None:
+    def _note(self, outcome: Outcome, handle: Handle[FuzzWorker]) -> None:
         self.gone = self.gone or outcome.gone
         if outcome.suspect and (outage := outcome.suspect.outage):
+            self._disturbed_by(handle)
             if self._open is None or not self._shared:
-                self._open = Incident(outage)
+                self._open = Incident(outage, [])
                 self._incidents.append(self._open)
-            self._open.suspects.append(outcome.suspect)
+            self._open.add(outcome.suspect, outage)
 
     async def _examine(self, lane: Lane, handle: Handle[FuzzWorker]) -> None:
         suspect = lane.suspect
         assert suspect
         try:
+            await self._catch_up(handle)
             examination = await handle.call(FuzzWorker.examine, lane.name, suspect, lane.known)
+        except WorkerLost:
+            self._disturbed_by(handle)
+            raise
         finally:
             self._examining.discard(lane)
+        if examination.disturbed:
+            self._disturbed_by(handle)
         self.gone = self.gone or examination.gone
         lane.suspect = None
         lane.tally.succeeded += examination.succeeded
@@ -186,32 +189,22 @@ class Dispatcher:
     def _next_search(self) -> Job | None:
         if self._running:
             return None
-        incident = next((each for each in self._incidents if not self._is_explained(each)), None)
-        return partial(self._search, incident) if incident else None
-
-    def _is_explained(self, incident: Incident) -> bool:
-        """The culprit may have been in a batch that ran ahead, and have been found since in another case."""
         known = {lane.name: lane.known for lane in self._all_lanes}
-        return incident.explained or (
-            incident.symptom.costly
-            and any(
-                each.costly and each.is_set_off_by(case)
-                for suspect in incident.suspects
-                for case in (*suspect.trail, suspect.case)
-                for each in known.get(_lane_of(case), ())
-            )
-        )
+        for incident in self._incidents:
+            incident.explained = incident.is_explained_by(lambda case: known.get(_lane_of(case), ()))
+            if not incident.explained:
+                return partial(self._search, incident)
+        return None
 
     async def _search(self, incident: Incident, handle: Handle[FuzzWorker]) -> None:
-        symptom, first = incident.symptom, min(incident.suspects, key=lambda suspect: suspect.doubt)
+        symptom, first = incident.symptom, incident.likeliest
         fault = None
         # A shared server cannot be made to forget, so only its crashes can be traced to earlier cases.
-        traceable = symptom.rule == "crash" or not (self._shared or symptom.rule in ("leak", "cross-talk"))
-        # An earlier case can be behind a hang only if it has stalled the whole server.
-        traceable &= symptom.rule != "hang" or symptom.stalls_all
+        traceable = symptom.rule == "crash" if self._shared else incident.traceable_on_a_new_server
         if traceable and self._searches < _MAX_SEARCHES:
-            cases = [case for suspect in incident.suspects for case in (*suspect.trail, suspect.case)]
-            fault = await handle.call(FuzzWorker.blame, cases, symptom, self._watch_secs)
+            await self._catch_up(handle)
+            self._disturbed_by(handle)
+            fault = await handle.call(FuzzWorker.blame, incident.cases, symptom, self._watch_secs)
             self._searches += 1
         for other in self._incidents:
             other.explained |= other is incident or other.is_like(incident)
@@ -219,12 +212,19 @@ class Dispatcher:
         if fault:
             name = _lane_of(fault.case)
             self._record(fault, next((lane for lane in self._all_lanes if lane.name == name), None))
-        elif symptom.rule in _OF_NO_CASE and not first.by_gateway:
-            self._record(unconfirmed(first.case, symptom, None))
+        elif symptom.rule in _OF_NO_CASE and not self._has_another_explanation(incident):
+            self._record(unconfirmed(first.last_sent, symptom, None))
         elif symptom.rule not in _NEEDS_REPEATING and symptom.signature:
             self._record(unconfirmed(first.case, symptom, first.case.subject))
         else:
             self._run.warn("not-repeated", f"Seen once in {where}, and not again: {symptom.summary}")
+
+    def _has_another_explanation(self, incident: Incident) -> bool:
+        """A gateway or the network may have failed, or a lost worker have met a known crash and not told."""
+        untold = self._shared and len(self._pool.alive) < len(self._pool.handles) and self._ledger.has_a_crash
+        return (
+            incident.likeliest.by_gateway or incident.symptom.unproven or (untold and incident.symptom.costly)
+        )
 
     def _record(self, fault: Fault, lane: Lane | None = None) -> None:
         self._ledger.add(fault)

@@ -24,7 +24,7 @@ from coordinator.selection import announce, require_tools, select_tools
 from coordinator.survey import Survey, surveying
 from farm.client import FarmError, Http
 from workers.fuzz.bench import ServerGone
-from workers.fuzz.faults import Key, unconfirmed
+from workers.fuzz.faults import Key, fatal
 from workers.fuzz.lab import Lab, Setup
 from workers.fuzz.learning import Learner
 from workers.fuzz.plan import Plan
@@ -111,7 +111,7 @@ class _Job:
             suspect = learner.last_outage
             if suspect is None or suspect.outage is None or suspect.by_gateway:
                 raise FarmError(f"The server stopped answering before it could be tested: {gone}") from None
-            self._ledger.add(unconfirmed(suspect.case, suspect.outage, suspect.case.subject))
+            self._ledger.add(fatal(suspect.case, suspect.outage))
             self._warn_gone(str(gone))
             return None
         if not lab.bench.shared:

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Set
+from dataclasses import replace
 
 from coordinator.reports.fuzz.report import Finding
 from farm import jsontext
@@ -28,6 +29,10 @@ class Ledger:
     def __len__(self) -> int:
         return len(self._faults)
 
+    @property
+    def has_a_crash(self) -> bool:
+        return any(key.rule == "crash" and fault.confirmed for key, fault in self._faults.items())
+
     def add(self, fault: Fault) -> None:
         key = fault.known.key
         self._sightings[key] += 1
@@ -46,9 +51,10 @@ class Ledger:
             findings.append(_finding(key, fault, count, tools, baseline))
         return sorted(findings, key=lambda f: (-SEVERITIES.index(f.severity), f.kind, f.where, f.fingerprint))
 
-    def _precedence(self, fault: Fault) -> tuple[bool, bool, int]:
+    def _precedence(self, fault: Fault) -> tuple[bool, bool, bool, int]:
         return (
             not fault.confirmed,
+            fault.symptom.unproven,
             fault.case.origin is None,
             self._rank.get(fault.case.subject, len(self._rank)),
         )
@@ -58,6 +64,8 @@ class Ledger:
         key = fault.known.key
         if culprit := self._culprit_of(fault):
             return self._root(culprit)
+        if fault.symptom.unproven:  # In no try was the server seen to be down.
+            return replace(key, rule="internal-error")
         alike = [f for k, f in self._faults.items() if (k.rule, k.cause) == (key.rule, key.cause)]
         in_subjects = sorted((f for f in alike if f.known.key.subject is not None), key=self._precedence)
         if _is_shared(fault, alike, in_subjects):

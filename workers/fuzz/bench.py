@@ -2,15 +2,15 @@
 
 import asyncio
 import contextlib
-import re
 import time
 from collections.abc import Mapping, Sequence
 
 from farm.client import Bearer, FarmError, Http, Kind
 from farm.protocol.headers import Mirrors
+from farm.protocol.sessions import names_a_lost_session
 from workers.fuzz.conversation import Conversation
-from workers.fuzz.footprint import is_running, listener_of
 from workers.fuzz.player import Player
+from workers.fuzz.processes import LocalServer, local_server
 from workers.fuzz.steps import CHECK, Step
 from workers.fuzz.transcript import INTERNAL_ERROR, Exchange, Transcript
 from workers.fuzz.wires import StdioWire, StreamableWire
@@ -19,7 +19,6 @@ from workers.worker import Access
 _LAUNCHES = 3
 _POLL_SECS = 0.05
 _MAX_RETIRED = 64
-_NO_SUCH_SESSION = re.compile(r"(no valid|invalid|unknown) session|session.{0,20}(not found|expired)", re.I)
 
 
 class ServerGone(FarmError):
@@ -40,8 +39,8 @@ class Bench:
         self._access, self._bearer, self._mirrors = access, bearer, mirrors
         self._restart_wait_secs = restart_wait_secs
         self._main: Conversation | None = None
-        self._listener: int | None = None
-        """Zero once it is known that we cannot see it."""
+        self._local: LocalServer | None = None
+        """The processes that answered when the main session was opened, if we can see them."""
         self._live: list[Conversation] = []
         # Deleting a session can itself crash a server, so that waits for the end or for a step that says so.
         self._retired: list[Conversation] = []
@@ -49,7 +48,7 @@ class Bench:
     async def play(self, steps: Sequence[Step], patience_secs: float | None = None) -> Transcript:
         """Raises ServerGone, and CallError at a limit of our own."""
         transcript = await self._play(steps, patience_secs or self.timeout_secs)
-        if any(map(_lost_its_session, transcript.exchanges)):  # It never ran.
+        if transcript.serving and any(map(_lost_its_session, transcript.exchanges)):  # It never ran.
             transcript = await self._play(steps, patience_secs or self.timeout_secs)
         return transcript
 
@@ -78,7 +77,6 @@ class Bench:
     async def _play(self, steps: Sequence[Step], patience_secs: float) -> Transcript:
         main = await self.ready()
         self.used = True
-        watched = await self._local_process() if CHECK in steps else None
         earlier, started = main.transcript, time.monotonic()
         player = Player(self._access, main, self._connect, patience_secs)
         transcript = player.transcript
@@ -91,8 +89,8 @@ class Bench:
                 break
         await player.check_if_in_doubt()
         transcript.secs = time.monotonic() - started
-        if watched and transcript.serving and not is_running(watched):
-            transcript.exit = "the server's process ended, and was replaced"
+        dropped = any(exchange.failed_by(Kind.CONNECTION_LOST) for exchange in transcript.exchanges)
+        transcript.replaced = self._local is not None and self._local.has_ended(dropped_a_request=dropped)
 
         for session in self._live:
             session.forget_waiting()
@@ -108,21 +106,11 @@ class Bench:
             await self._retire([session for session in self._live if session is not main])
         return transcript
 
-    async def _local_process(self) -> int | None:
-        """The process behind a loopback URL. A supervisor can replace it before any request has failed."""
-        target = self._access.target
-        if (
-            isinstance(target, Http)
-            and self._listener != 0
-            and not (self._listener and is_running(self._listener))
-        ):
-            self._listener = await asyncio.to_thread(listener_of, target.url) or self._listener or 0
-        return self._listener if self._listener and is_running(self._listener) else None
-
     def _is_spoiled(self, transcript: Transcript) -> bool:
         heard = [*transcript.exchanges, *filter(None, [transcript.check])]
         still_busy = any(e.failure and e.failure.kind in (Kind.TIMEOUT, Kind.TOO_LARGE) for e in heard)
-        return not transcript.serving or still_busy or any(map(_lost_its_session, heard))
+        dropped = any(exchange.dropped for exchange in heard)
+        return not transcript.serving or still_busy or dropped or any(map(_lost_its_session, heard))
 
     async def _open_main(self) -> str:
         """Returns why it failed, if it did."""
@@ -142,6 +130,8 @@ class Bench:
         outcome = heard.check or heard.last
         assert outcome
         if heard.check and heard.serving and outcome.reply and not outcome.blocked:
+            if isinstance(target := self._access.target, Http):
+                self._local = await asyncio.to_thread(local_server, target.url)
             self._main, session.transcript = session, Transcript(session.revision)
             return ""
         await self._retire([session])
@@ -177,6 +167,4 @@ def _lost_its_session(exchange: Exchange) -> bool:
         or exchange.status not in (400, 404)
     ):
         return False
-    return bool(_NO_SUCH_SESSION.search(exchange.text[:500])) or (
-        exchange.status == 404 and not exchange.reply
-    )
+    return names_a_lost_session(exchange.text) or (exchange.status == 404 and not exchange.reply)

@@ -1,6 +1,6 @@
 """What workers and the coordinator tell each other about faults."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from workers.fuzz.oracles import Symptom
 from workers.fuzz.steps import Case
@@ -62,6 +62,12 @@ class Suspect:
     """Of several in flight when a shared server died, the one with the least is the likeliest cause."""
     by_gateway: bool = False
     """All that we saw was a gateway's error."""
+    never_sent: bool = False
+    """The server was down already."""
+
+    @property
+    def last_sent(self) -> Case:
+        return self.trail[-1] if self.never_sent and self.trail else self.case
 
     @property
     def outage(self) -> Symptom | None:
@@ -80,3 +86,9 @@ class Fault:
 def unconfirmed(case: Case, symptom: Symptom, subject: str | None) -> Fault:
     key = Key(symptom.rule, subject, symptom.signature or "not repeated")
     return Fault(Known(key, symptom.signature, symptom.costly), case, symptom, confirmed=False)
+
+
+def fatal(case: Case, symptom: Symptom) -> Fault:
+    """The last thing seen of a server that never came back, which is proof enough that it went down."""
+    subject = case.subject if case.origin is not None else None
+    return unconfirmed(case, replace(symptom, unproven=False), subject)

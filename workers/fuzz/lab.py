@@ -44,12 +44,17 @@ class Result:
     def suspect(self, case: Case, trail: tuple[Case, ...] = ()) -> Suspect:
         last, check = self.transcript.last, self.transcript.check
         failure = last and last.failure
-        if last and failure and failure.kind == Kind.CONNECT and trail:
-            case, trail = trail[-1], trail[:-1]  # It was down before this one was sent.
         # A dying process resets the connections that it had not read, and closes the one that it had.
         was_read = failure and failure.kind == Kind.CONNECTION_LOST and "reset" not in failure.message
         doubt = (last.secs if last else 0) + (0 if was_read else _UNLIKELY)
-        return Suspect(case, self.symptoms, trail, doubt, bool(check and check.status in GATEWAY_STATUSES))
+        return Suspect(
+            case,
+            self.symptoms,
+            trail,
+            doubt,
+            by_gateway=bool(check and check.status in GATEWAY_STATUSES),
+            never_sent=bool(last and last.failed_by(Kind.CONNECT)),
+        )
 
 
 class Lab:

@@ -13,8 +13,8 @@ from farm.protocol.messages import as_object
 from farm.protocol.revisions import MODERN
 from farm.schema.values import at, replaced
 from workers.fuzz.conversation import ANSWERS, UNANSWERED, Conversation, handshake_params
-from workers.fuzz.footprint import footprint_of, listener_of
 from workers.fuzz.harvest import harvest
+from workers.fuzz.processes import footprint_of, listener_of
 from workers.fuzz.steps import CHECK, MARKER, Step
 from workers.fuzz.transcript import Exchange, Transcript
 from workers.fuzz.wires import StdioWire, StreamableWire
@@ -225,9 +225,7 @@ class Player:
         """Asks whether the server still serves."""
         session = self.sessions[step.session]
         secs = self._patience
-        if any(
-            e.reply_is_due and e.failure and e.failure.kind == Kind.TIMEOUT for e in self.transcript.exchanges
-        ):
+        if any(e.reply_is_due and e.failed_by(Kind.TIMEOUT) for e in self.transcript.exchanges):
             secs = min(secs, _AFTER_A_HANG_SECS)  # The verdict is in, and this only adds to its description.
         asking = Step("check", session.check_method, session=step.session, secs=secs)
         self.transcript.check = await self._call(asking, None)

@@ -5,13 +5,14 @@ import time
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from farm.errors import Failure
+from farm.errors import Failure, Kind
 from farm.jsontext import Json, JsonObject
 from farm.protocol.messages import as_list, as_object
 from workers.fuzz.steps import Step
 
 INTERNAL_ERROR = -32603
 GATEWAY_STATUSES = (502, 503, 504)
+_BODY_MAY_BE_REFUSED_BYTES = 64 * 1024
 _NOT_LET_IN = (401, 403, 407, 429, *GATEWAY_STATUSES)
 
 
@@ -81,6 +82,15 @@ class Exchange:
             and self.result.get("resultType") != "input_required"
         )
 
+    def failed_by(self, kind: Kind) -> bool:
+        return self.failure is not None and self.failure.kind == kind
+
+    @property
+    def dropped(self) -> bool:
+        """Its connection closed with the reply due. Closing is also a way to refuse a crowd or a large body."""
+        may_close = self.step.action == "start" or len(self.body) > _BODY_MAY_BE_REFUSED_BYTES
+        return self.failed_by(Kind.CONNECTION_LOST) and self.reply_is_due and not may_close
+
     @property
     def reply_is_due(self) -> bool:
         return self.step.expect == "reply" and not self.cancelled
@@ -127,6 +137,8 @@ class Transcript:
     stderr: str = ""
     exit: str | None = None
     """How a launched server ended, if it did so unbidden."""
+    replaced: bool = False
+    """The process of a server on loopback has ended, although another may answer by now."""
     check: Exchange | None = None
     """The latest request that only asked whether it still serves."""
     outlived_input: bool = False
@@ -138,8 +150,10 @@ class Transcript:
     @property
     def serving(self) -> bool:
         check = self.check
-        if self.exit or check is None:
-            return not self.exit
+        if self.exit or self.replaced:
+            return False
+        if check is None:
+            return True
         return (
             not check.failed_inside
             and check.status not in GATEWAY_STATUSES

@@ -34,6 +34,8 @@ class Examination:
     slow: bool = False
     """It seemed to hang, and did answer when given more time."""
     succeeded: bool = False
+    disturbed: bool = False
+    """The server may have been replaced on the way."""
     gone: str | None = None
     """Why the server cannot be reached any more."""
 
@@ -131,6 +133,7 @@ class Narrowing:
         try:
             return await self._narrow()
         except ServerGone:
+            self._symptom = replace(self._symptom, unproven=False)
             return self._fault(self._case_for(self._best), self._symptom, self._plan.subject.label)
 
     async def _narrow(self) -> Fault | None:
@@ -257,8 +260,10 @@ class Narrowing:
             return False
         case = replace(case, steps=case.steps + self._after)
         run = self._lab.run_checked if self._symptom.may_follow_the_reply else self._lab.run
-        result = await run(case, self._patience)
-        return result.showing(self._symptom) is not None
+        shown = (await run(case, self._patience)).showing(self._symptom)
+        if shown and self._symptom.unproven:
+            self._symptom = shown
+        return shown is not None
 
     def _cause(self) -> str:
         if self._symptom.signature:
@@ -278,6 +283,8 @@ class Narrowing:
 
     def _fault(self, case: Case, symptom: Symptom, subject: str | None) -> Fault:
         cause = self._cause()
+        if symptom.unproven:  # One try that found the server down speaks for them all.
+            symptom = self._symptom
         if subject is None:
             cause = _shared_cause(symptom, "arguments" if _is_mistyped(self._best) else cause)
         key = Key(symptom.rule, subject, cause)

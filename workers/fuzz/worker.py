@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from farm.client import Bearer, Kind
 from workers.fuzz.bench import ServerGone
@@ -99,9 +99,15 @@ class FuzzWorker(Worker):
     async def examine(self, lane: str, suspect: Suspect, known: tuple[Known, ...]) -> Examination:
         source, generation = self._sources[lane], self.lab.bench.generation
         examination = await examine(self.lab, source if isinstance(source, Plan) else None, suspect, known)
-        if generation != self.lab.bench.generation:
-            self._leave_trail()
-        return examination
+        if generation == self.lab.bench.generation:
+            return examination
+        self._leave_trail()
+        return replace(examination, disturbed=True)
+
+    async def start_afresh(self) -> None:
+        """Another worker has met a crash or stall of the shared server, which this one must not report again."""
+        await self.lab.bench.reset()
+        self._leave_trail()
 
     async def blame(self, cases: Sequence[Case], symptom: Symptom, watch_secs: float) -> Fault | None:
         self._leave_trail()
@@ -171,5 +177,5 @@ def _why_unjudged(result: Result) -> str | None:
         return None
     if last.blocked:
         return f"HTTP {last.status}"
-    unread = (Kind.TOO_LARGE, Kind.TOO_DEEP, Kind.CONNECT)
+    unread = (Kind.TOO_LARGE, Kind.TOO_DEEP, Kind.CONNECT, Kind.CONNECTION_LOST)
     return last.failure.kind if last.failure and last.failure.kind in unread else None

@@ -1,7 +1,6 @@
 """The response to one call on Streamable HTTP: a JSON body, or events until the one with the call's id."""
 
 import asyncio
-import re
 from typing import TYPE_CHECKING
 
 from farm.client.http.base import MAX_REDIRECTS
@@ -9,6 +8,7 @@ from farm.client.http.responses import ResponseReader
 from farm.client.transport import Call, clock
 from farm.errors import CallError, Failure, Kind
 from farm.protocol.messages import Message, as_text, read_messages
+from farm.protocol.sessions import names_a_lost_session
 from farm.protocol.sse import Event
 
 if TYPE_CHECKING:
@@ -16,10 +16,6 @@ if TYPE_CHECKING:
 
 _DEFAULT_RETRY_MS = 1000
 _SHORTEST_RETRY_MS = 10
-# The spec asks for 404, but servers that follow the SDKs' examples say it with 400.
-_NO_SUCH_SESSION = re.compile(
-    rb"(no valid|invalid|unknown) session|session.{0,20}(not found|expired)|not initialized", re.I
-)
 
 
 class CallExchange(ResponseReader):
@@ -137,7 +133,7 @@ class CallExchange(ResponseReader):
         failure = self.status_failure(content)
         error = _json_rpc_error(content) if self.status in (400, 404) else None
         if self._transport.has_session(self.headers) and (
-            self.status == 404 or (self.status == 400 and _NO_SUCH_SESSION.search(content[:512]))
+            self.status == 404 or (self.status == 400 and names_a_lost_session(as_text(content)))
         ):
             self._transport.lose_session(call.sent)
             # A call that is being resumed did run, so it must not look safe to send again.

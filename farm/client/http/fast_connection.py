@@ -49,7 +49,8 @@ class Pool(ABC):
         """This server has been seen to close a connection right after a reply, without saying so."""
 
     @abstractmethod
-    def start_on_new_connection(self, exchange: Exchange) -> None: ...
+    def start_on_new_connection(self, exchange: Exchange, lost: Failure | None = None) -> None:
+        """`lost` is how an earlier try ended that the server may have read. It stands if no connection opens."""
 
 
 class Connection(asyncio.Protocol):
@@ -235,9 +236,10 @@ class Connection(asyncio.Protocol):
         # A close with our request still unread comes as a reset, like an abort: only habit tells them apart.
         by_habit = self._pool.closes_unannounced and error is not None and now - self._sent < 20_000_000
         stale = unread or by_habit or closed_as_idle(self._freed, self._sent, now)
+        lost = network_failure(error, Kind.CONNECTION_LOST)
         if self._freed and not self._answering and stale:
             self._pool.resent += not unread
-            self._pool.start_on_new_connection(exchange)
+            self._pool.start_on_new_connection(exchange, None if unread else lost)
         elif (
             error is None
             and self._status
@@ -245,7 +247,7 @@ class Connection(asyncio.Protocol):
         ):
             exchange.end()  # A body that ends with its connection.
         else:
-            exchange.broke(network_failure(error, Kind.CONNECTION_LOST))
+            exchange.broke(lost)
 
     def _break(self, failure: Failure) -> None:
         exchange = self._exchange

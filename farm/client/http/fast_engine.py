@@ -10,7 +10,7 @@ from farm.client.http.fast_tls import TlsLayer
 from farm.client.target import origin
 from farm.client.tls import Tls, ssl_context
 from farm.client.transport import Call
-from farm.errors import CallError, Kind
+from farm.errors import CallError, Failure, Kind
 from farm.protocol.headers import Headers, render
 
 _CONNECTS_AT_ONCE = 32  # While warming: more would overflow a small listen backlog, and stall for seconds.
@@ -38,8 +38,8 @@ class FastEngine(Pool):
         else:
             self.start_on_new_connection(exchange)
 
-    def start_on_new_connection(self, exchange: Exchange) -> None:
-        task = self._loop.create_task(self._connect_and_carry(exchange))
+    def start_on_new_connection(self, exchange: Exchange, lost: Failure | None = None) -> None:
+        task = self._loop.create_task(self._connect_and_carry(exchange, lost))
         self._connecting.add(task)
         task.add_done_callback(self._connecting.discard)
         exchange.drop = task.cancel
@@ -82,11 +82,11 @@ class FastEngine(Pool):
             raise CallError(network_failure(None, Kind.CONNECT))
         return connection
 
-    async def _connect_and_carry(self, exchange: Exchange) -> None:
+    async def _connect_and_carry(self, exchange: Exchange, lost: Failure | None) -> None:
         try:
             connection = await self._connect()
         except CallError as error:
-            exchange.broke(error.failure)
+            exchange.broke(lost if lost and error.failure.kind == Kind.CONNECT else error.failure)
         else:
             connection.carry(exchange, _wire(exchange))
 

@@ -97,8 +97,13 @@ class HttpxEngine:
             closed = _kind_of(error) is Kind.CONNECTION_LOST
             if not closed or lane.freed is None or not closed_as_idle(lane.freed, sent, clock()):
                 raise
+            lost = network_failure(error, Kind.CONNECTION_LOST)
         self.resent += 1
-        return await lane.pool.handle_async_request(request)
+        try:
+            return await lane.pool.handle_async_request(request)
+        except httpx.ConnectError as error:
+            refused = network_failure(error, Kind.CONNECT)
+            raise CallError(lost if refused.kind == Kind.CONNECT else refused) from None
 
 
 def _kind_of(error: Exception) -> Kind:

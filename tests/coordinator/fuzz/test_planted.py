@@ -115,8 +115,8 @@ async def test_each_fault_of_the_server_is_one_finding(fault, transport, era):
 
 
 async def test_faults_that_need_an_earlier_case_are_pinned_on_it():
-    async def check(transport, tools, *flags):
-        with planted(transport, "--tools", tools, *flags) as target:
+    async def check(transport, tools):
+        with planted(transport, "--tools", tools) as target:
             report = await fuzz(target, checks=["arguments"], iterations=25)
         assert [finding.confirmed for finding in report.findings] == [True], (
             transport,
@@ -127,8 +127,7 @@ async def test_faults_that_need_an_earlier_case_are_pinned_on_it():
 
     delayed, shared, linked, spoiled = await asyncio.gather(
         check("stdio", "enqueue,echo"),
-        # A crash between two cases can go unseen if the server is back at once: see the limits in docs/fuzz.md.
-        check("http", "enqueue,echo", "--slow-restart"),
+        check("http", "enqueue,echo"),
         check("stdio", "split_cart,open_cart"),
         check("stdio", "set_page_size,count_pages"),
     )

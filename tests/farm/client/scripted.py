@@ -142,8 +142,11 @@ class Peer:
         self.url = f"{self.origin}/mcp"
         return self
 
-    async def __aexit__(self, *exception):
+    def stop_listening(self):
         self._server.close()
+
+    async def __aexit__(self, *exception):
+        self.stop_listening()
         for writer in self.writers:
             writer.transport.abort()
         for task in self._tasks:

@@ -175,6 +175,19 @@ async def test_a_dropped_call_is_sent_again_only_if_its_connection_was_idle(http
         assert (len(http.all("tools/call")), client.session.transport.resent) == (1 + idle, idle)
 
 
+async def test_a_call_that_ends_the_server_is_lost_and_not_refused(http, monkeypatch):
+    def die(heard):
+        http.stop_listening()
+        heard.writer.close()
+
+    monkeypatch.setattr(engine, "_IDLE_NS", 0)
+    monkeypatch.setattr(engine, "_RACE_NS", 10**11)
+    async with http.client() as client:
+        http.on["tools/call"] = die
+        kinds = [(await failure_of(client.call_tool("t"))).kind for _ in range(2)]
+    assert kinds == [Kind.CONNECTION_LOST, Kind.CONNECT]
+
+
 async def test_a_connection_that_was_closed_while_idle_is_not_used(http):
     async with http.client() as client:
         for _ in range(3):

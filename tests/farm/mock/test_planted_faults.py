@@ -25,6 +25,14 @@ async def echoes(peer, **envelope):
     assert ("resultType" in reply["result"]) == (peer.revision == MODERN)
 
 
+async def echoes_oddities(peer):
+    for text in ("\0", "\ud800"):
+        reply = None
+        with contextlib.suppress(ConnectionError, ValueError):
+            reply = await peer.call("echo", {"text": text})
+        assert reply and text_of(reply) == text
+
+
 async def refuses(message, peer):
     reply = await peer.ask(message(peer) if callable(message) else message)
     assert "result" not in reply
@@ -140,6 +148,8 @@ PROBES = {
     "string-id-as-number": partial(echoes, id="1"),
     "answers-notifications": partial(ignores, {"method": "notifications/unknown"}),
     "unknown-method-unanswered": refuses_request("unknown"),
+    "hangs-up": echoes_oddities,
+    "ends-stream-early": echoes_oddities,
     "result-and-error": refuses_request("tools/call", name="unknown"),
     "error-code-as-string": refuses_request("tools/call", name="unknown"),
     "no-jsonrpc-member": echoes,

@@ -85,6 +85,26 @@ class JunkExitsQuietly(Fault):
             os._exit(0)
 
 
+def _echoes(request, mark):
+    return b'"tools/call"' in request.body and b'"echo"' in request.body and mark in request.body
+
+
+class HangsUp(Fault):
+    """As Go's HTTP server does when it recovers from a handler's panic."""
+
+    async def on_http(self, request, proceed):
+        if _echoes(request, b"\\u0000"):
+            raise asyncio.CancelledError
+        return await proceed(request)
+
+
+class EndsStreamEarly(Fault):
+    async def on_http(self, request, proceed):
+        if _echoes(request, b"\\ud800"):
+            return Response(200, b": nothing follows\n\n", (("Content-Type", "text/event-stream"),))
+        return await proceed(request)
+
+
 class BomExits(Fault):
     def on_bytes(self, data):
         if data.startswith(b"\xef\xbb\xbf"):

@@ -1,12 +1,14 @@
 """Wires the chosen tools and faults into the mock's machinery."""
 
 import argparse
+import asyncio
 import sys
 from functools import partial
 
 from farm.mock.catalog import Catalog
 from farm.mock.demo import DEMO
 from farm.mock.endpoint import Endpoint
+from farm.mock.http1 import Listener, _Connection
 from farm.mock.messages import REVISIONS, member
 from farm.mock.server import exit_process, run_until_signal, serve_http
 from farm.mock.service import Service
@@ -76,7 +78,14 @@ class PlantedEndpoint(Endpoint):
         return super().open_session(session)
 
 
-def main():
+async def _serve_on(listening, handler):
+    listener = Listener(handler)
+    print(f"http://127.0.0.1:{listening.getsockname()[1]}/mcp", flush=True)
+    server = await asyncio.get_running_loop().create_server(lambda: _Connection(listener), sock=listening)
+    await server.serve_forever()
+
+
+def main(listening=None):
     parser = argparse.ArgumentParser(prog="planted")
     parser.add_argument("--http", type=int, metavar="PORT")
     parser.add_argument("--protocol", choices=REVISIONS)
@@ -99,5 +108,7 @@ def main():
     service = PlantedService(catalog, options.protocol, faults)
     if options.http is None:
         run_until_signal(PlantedStdio(service).serve)
+    elif listening:
+        run_until_signal(lambda: _serve_on(listening, PlantedEndpoint(service).handle))
     else:
         run_until_signal(lambda: serve_http(PlantedEndpoint(service).handle, options.http))

@@ -1,26 +1,29 @@
 """Serves the planted server on one HTTP port, and starts it again whenever it exits.
 
-python tests/servers/planted/supervisor.py [--slow-restart] [the server's flags]
+python tests/servers/planted/supervisor.py [--hold-port] [the server's flags]
+
+With --hold-port the supervisor listens, as gunicorn's does, so that no connection is ever refused.
 """
 
 import os
 import socket
 import sys
-import time
 from pathlib import Path
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[3])
     from tests.servers.planted.server import main
 
-    pause_secs = 2.5 if "--slow-restart" in sys.argv else 0
-    sys.argv = [word for word in sys.argv if word != "--slow-restart"]
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        sys.argv += ["--http", str(probe.getsockname()[1])]
+    listening = socket.create_server(("127.0.0.1", 0), backlog=4096)
+    sys.argv += ["--http", str(listening.getsockname()[1])]
+    if "--hold-port" in sys.argv:
+        sys.argv.remove("--hold-port")
+    else:
+        listening.close()
+        listening = None
     while True:
         if os.fork() == 0:
-            main()
+            main(listening)
             os._exit(0)
         os.wait()
-        time.sleep(pause_secs)
         os.dup2(2, 1)  # Only the first URL is read.

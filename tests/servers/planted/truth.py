@@ -121,6 +121,8 @@ SERVER_FAULTS = (
     ServerFault("string-id-as-number", "protocol", 'the id "1"'),
     ServerFault("answers-notifications", "protocol", "an unknown notification"),
     ServerFault("unknown-method-unanswered", "hang", "an unknown method", also=("protocol",)),
+    ServerFault("hangs-up", _THROWS, "echo a NUL", HTTP, check="arguments"),
+    ServerFault("ends-stream-early", _THROWS, "echo a lone surrogate", HTTP, check="arguments"),
     ServerFault("result-and-error", "protocol", "a call to an unknown tool"),
     ServerFault("error-code-as-string", "protocol", "a call to an unknown tool"),
     ServerFault("no-jsonrpc-member", "protocol", "any tool call"),

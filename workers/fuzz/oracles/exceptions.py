@@ -3,15 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from farm.client import Kind
 from workers.fuzz.oracles.runtimes import family_of, without_preamble
-from workers.fuzz.oracles.symptom import Contracts, Symptom
+from workers.fuzz.oracles.symptom import NO_REPLY, Contracts, Symptom
 from workers.fuzz.oracles.traces import read_trace
 from workers.fuzz.oracles.wording import gist, without_echoes
 from workers.fuzz.transcript import Exchange, Transcript
 
 _LONGEST_READ = 3000
-_BODY_MAY_BE_REFUSED_BYTES = 64 * 1024
 # All that some SDKs say about an exception.
 _OPAQUE = re.compile(
     r"Error (?:executing|calling) tool '?[^\s:]+'?|An error occurred(?: invoking '[^']+')?\."
@@ -31,20 +29,15 @@ def unhandled(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]
     for exchange in transcript.exchanges:
         if exchange.succeeded or exchange.blocked or exchange.cancelled or exchange.step.expect == "survival":
             continue
-        if symptom := _dropped(exchange) or _thrown(exchange, transcript.stderr):
+        if symptom := _cut_short(exchange) or _thrown(exchange, transcript.stderr):
             yield symptom
 
 
-def _dropped(exchange: Exchange) -> Symptom | None:
-    """A web framework's way to end a handler that threw. Closing is also a way to refuse a large body or a crowd."""
-    if exchange.reply or not exchange.reply_is_due:
+def _cut_short(exchange: Exchange) -> Symptom | None:
+    """A web framework's way to end a handler that threw after the response had begun."""
+    if exchange.reply or exchange.failure or not (exchange.reply_is_due and exchange.status):
         return None
-    failure = exchange.failure
-    may_close = exchange.step.action == "start" or len(exchange.body) > _BODY_MAY_BE_REFUSED_BYTES
-    if failure.kind == Kind.CONNECTION_LOST and not may_close if failure else exchange.status:
-        how = failure.message if failure else f"HTTP {exchange.status} with no reply in it"
-        return Symptom("internal-error", "", "The server ended the exchange without a reply", how)
-    return None
+    return Symptom("internal-error", "", NO_REPLY, f"HTTP {exchange.status} with no reply in it")
 
 
 def _thrown(exchange: Exchange, stderr: str) -> Symptom | None:

@@ -10,6 +10,8 @@ from farm.jsontext import Json
 from farm.schema import Schema, SchemaError
 from workers.fuzz.transcript import Exchange
 
+NO_REPLY = "The server ended the exchange without a reply"
+
 
 @dataclass(frozen=True, slots=True)
 class Symptom:
@@ -24,6 +26,8 @@ class Symptom:
     """It surely comes from code that all tools share."""
     stalls_all: bool = False
     """Of a hang: other requests got no reply either."""
+    unproven: bool = False
+    """Of a crash: we saw only a connection closed without a reply, as some frameworks do for an exception."""
     evidence: str = ""
     """Of an injection: the text in the reply that showed it."""
 

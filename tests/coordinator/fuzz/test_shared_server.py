@@ -1,0 +1,82 @@
+"""Blame on an HTTP server that several workers share, and that a supervisor has back at once."""
+
+import asyncio
+import contextlib
+
+import psutil
+import pytest
+
+from coordinator.fuzz import job
+from coordinator.pool import Pool
+from coordinator.pool.in_process import InProcess
+from farm.client import Bearer, Http
+from tests.coordinator.fuzz.planted_runs import LEGACY, MODERN, fuzz, planted
+from tests.support import wait_until
+from workers.fuzz import bench
+from workers.fuzz.lab import Lab, Setup
+from workers.fuzz.processes import listener_of
+from workers.fuzz.steps import Case, Step
+from workers.worker import Access
+
+LISTING = Case((Step("request", "tools/list"),), "listing", "an ordinary request")
+
+
+@pytest.fixture
+def four_workers(monkeypatch):
+    """They overlap as actors do, without the seconds that Ray takes to start."""
+
+    @contextlib.asynccontextmanager
+    async def open_pool(run, worker_class, useful):
+        workers = [worker_class(run.bearer) for _ in range(4)]
+        try:
+            yield Pool([InProcess(worker) for worker in workers], remote=False)
+        finally:
+            await asyncio.gather(*(worker.close() for worker in workers))
+
+    monkeypatch.setattr(job, "open_pool", open_pool)
+
+
+def verdict(report):
+    assert (report.warnings, report.run.complete) == ([], True)
+    return [(f.rule, f.tool, f.arguments, f.confirmed) for f in report.findings]
+
+
+@pytest.mark.parametrize(("era", "flags"), [(MODERN, ["--hold-port"]), (MODERN, []), (LEGACY, [])])
+async def test_a_crash_is_pinned_on_its_case_and_no_bystander(four_workers, era, flags):
+    with planted("http", *flags, "--protocol", era, "--tools", "echo,join_channel,fetch_page") as target:
+        report = await fuzz(target, checks=["arguments"], iterations=50)
+    assert verdict(report) == [("crash", "join_channel", {"name": "\0"}, True)]
+
+
+async def test_a_crash_that_cannot_be_seen_from_afar_is_still_found(four_workers, monkeypatch):
+    monkeypatch.setattr(bench, "local_server", lambda url: None)
+    with planted("http", "--hold-port", "--protocol", MODERN, "--tools", "echo,join_channel") as target:
+        report = await fuzz(target, checks=["arguments"], iterations=50)
+    assert verdict(report) == [("internal-error", "join_channel", {"name": "\0"}, True)]
+
+
+async def test_a_delayed_crash_is_traced_through_the_cases_of_all_workers(four_workers):
+    with planted("http", "--tools", "enqueue,echo,fetch_page") as target:
+        report = await fuzz(target, checks=["arguments"], iterations=25)
+    assert verdict(report) == [("crash", "enqueue", {"priority": 9}, True)]
+
+
+async def test_a_server_that_lives_on_without_replying_has_not_crashed():
+    with planted("http", "--tools", "echo", "--fault", "hangs-up", "--fault", "ends-stream-early") as target:
+        report = await fuzz(target, checks=["arguments"], iterations=50)
+    assert sorted(verdict(report), key=str) == [
+        ("internal-error", "echo", {"text": "\ud800"}, True),
+        ("internal-error", "echo", {"text": "\0"}, True),
+    ]
+
+
+@pytest.mark.parametrize("era", [MODERN, LEGACY])
+async def test_a_restart_between_two_cases_is_noticed_once(era):
+    with planted("http", "--protocol", era) as target:
+        access = Access(Http(target.url, protocol=era), timeout_secs=20, connect_timeout_secs=20)
+        async with contextlib.aclosing(Lab(Setup(access, (), 0, 20), Bearer())) as lab:
+            before = await lab.run(LISTING)
+            psutil.Process(first := listener_of(target.url)).kill()
+            await asyncio.to_thread(wait_until, lambda: listener_of(target.url) not in (None, first))
+            results = [before, await lab.run(LISTING), await lab.run(LISTING)]
+    assert [[symptom.rule for symptom in result.symptoms] for result in results] == [[], ["crash"], []]
