@@ -18,21 +18,18 @@ async def blame(
     lab: Lab, cases: Sequence[Case], symptom: Symptom, plans: Mapping[str, Plan], watch_secs: float
 ) -> Fault | None:
     """The shortest run of `cases` that shows it on a new server. Raises ServerGone."""
-    search = _Search(lab, symptom)
     if symptom.rule == "crash":
         watch_secs = max(watch_secs, _FIRST_WATCH_SECS)
     else:
         watch_secs = 3 * _MOMENT_SECS if symptom.may_follow_the_reply else 0
     # Most often it is the case just before, whose reply got out first.
-    if watch_secs and await search.shows(cases[-2:-1], _MOMENT_SECS):
-        cases, watch_secs = cases[-2:-1], _MOMENT_SECS
-    elif await search.shows(cases, watch_secs):
-        # No delay is longer than it took to crash from the very start.
-        watch_secs = min(watch_secs, round(search.secs + 0.2, 1))
-        cases = await search.fewest(cases, watch_secs)
+    if watch_secs and await (search := _Search(lab, symptom, _MOMENT_SECS)).shows(cases[-2:-1]):
+        cases = cases[-2:-1]
+    elif await (search := _Search(lab, symptom, watch_secs)).shows(cases):
+        cases = await search.fewest(cases)
     else:
         return None
-    first, last, symptom = cases[0], cases[-1], search.symptom
+    first, last, symptom, watch_secs = cases[0], cases[-1], search.symptom, search.watch_secs
     if len(cases) == 1 and last.origin is not None and last.subject:
         return await Narrowing(lab, plans[last.subject], last, symptom, (), _watch(watch_secs)).fault()
     case = replace(last, steps=_script(cases, watch_secs))
@@ -45,30 +42,30 @@ async def blame(
 
 
 class _Search:
-    def __init__(self, lab: Lab, symptom: Symptom) -> None:
-        self._lab, self.symptom = lab, symptom
-        self.secs = 0.0
-        """How long it took when it last showed."""
+    def __init__(self, lab: Lab, symptom: Symptom, watch_secs: float) -> None:
+        self._lab, self.symptom, self.watch_secs = lab, symptom, watch_secs
         self._first = True
 
-    async def shows(self, cases: Sequence[Case], watch_secs: float) -> bool:
+    async def shows(self, cases: Sequence[Case]) -> bool:
         if not cases:
             return False
-        result = await self._lab.run_alone(Case(_script(cases, watch_secs), "", ""))
+        result = await self._lab.run_alone(Case(_script(cases, self.watch_secs), "", ""))
         # The first sighting of a crash may have missed its last words.
         if self._first and self.symptom.costly and result.costly:
             self.symptom = result.symptoms[0]
         if shown := result.showing(self.symptom):
-            self.symptom, self.secs, self._first = shown, result.transcript.secs, False
+            self.symptom, self._first = shown, False
+            # No delay is longer than it took to show from the very start, but for the machine's moods.
+            self.watch_secs = min(self.watch_secs, round(1.25 * result.transcript.secs + 0.2, 1))
         return shown is not None
 
-    async def fewest(self, cases: Sequence[Case], watch_secs: float) -> Sequence[Case]:
-        head = cases[: await _least(len(cases), lambda n: self.shows(cases[:n], watch_secs))]
-        if len(head) == 1 or await self.shows(head[-1:], watch_secs):
+    async def fewest(self, cases: Sequence[Case]) -> Sequence[Case]:
+        head = cases[: await _least(len(cases), lambda n: self.shows(cases[:n]))]
+        if len(head) == 1 or await self.shows(head[-1:]):
             return head[-1:]
-        tail = head[-await _least(len(head), lambda n: self.shows(head[-n:], watch_secs)) :]
+        tail = head[-await _least(len(head), lambda n: self.shows(head[-n:])) :]
         ends = [tail[0], tail[-1]]
-        return ends if len(tail) > 2 and await self.shows(ends, watch_secs) else tail
+        return ends if len(tail) > 2 and await self.shows(ends) else tail
 
 
 async def _least(most: int, enough: Callable[[int], Awaitable[bool]]) -> int:
