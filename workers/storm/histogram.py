@@ -5,51 +5,68 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
-from itertools import accumulate
+from itertools import accumulate, compress
 
 # HdrHistogram's layout for three significant digits: a bucket is a value's first 11 bits.
 _SIGNIFICANT_BITS = 11
 EXACT_BELOW = 1 << _SIGNIFICANT_BITS
+_PER_DOUBLING = EXACT_BELOW // 2
 _HIGHEST_MICROS = 3_600_000_000
+_DENSE_FROM = 1024
 
 
 class Histogram:
     """Microseconds. Below `EXACT_BELOW`, `counts[value] += 1` is all that `record` does."""
 
-    __slots__ = ("_highest", "_rounded_away", "counts")
+    __slots__ = ("_dense", "_highest", "_sum_of_rounded", "counts")
 
     def __init__(self) -> None:
         self.counts: defaultdict[int, int] = defaultdict(int)
-        """By each bucket's lowest value."""
-        self._rounded_away = 0
+        """By each bucket's number. Empty only if the histogram is; `buckets` has the whole of it."""
+        self._dense: list[int] = []
+        """More counts, where many buckets are hit. Merging into a large dictionary misses the cache."""
+        self._sum_of_rounded = 0
         self._highest = 0
 
     def __getstate__(self) -> tuple[dict[int, int], int, int]:
-        return dict(self.counts), self._rounded_away, self._highest  # A plain dict unpickles much faster.
+        return (
+            dict(self.buckets()),
+            self._sum_of_rounded,
+            self._highest,
+        )  # A plain dict unpickles much faster.
 
     def __setstate__(self, state: tuple[dict[int, int], int, int]) -> None:
-        counts, self._rounded_away, self._highest = state
-        self.counts = defaultdict(int, counts)
+        counts, self._sum_of_rounded, self._highest = state
+        self.counts, self._dense = defaultdict(int, counts), []
+
+    def buckets(self) -> defaultdict[int, int]:
+        if self._dense:
+            dense, self._dense = self._dense, []
+            for bucket in compress(range(len(dense)), dense):
+                self.counts[bucket] += dense[bucket]
+        return self.counts
 
     def record(self, micros: int) -> None:
         if micros >= EXACT_BELOW:
             if micros > self._highest:
                 self._highest = micros
-            shift = micros.bit_length() - _SIGNIFICANT_BITS
-            bucket = micros >> shift << shift
-            self._rounded_away += micros - bucket
-            micros = bucket
+            self._sum_of_rounded += micros
+            micros = _bucket_of(micros)
         self.counts[micros] += 1
 
     def add(self, other: "Histogram") -> None:
-        counts = self.counts
-        if counts:
-            for bucket, count in other.counts.items():
-                counts[bucket] += count
-        else:
-            counts.update(other.counts)
-        self._rounded_away += other._rounded_away
+        theirs = other.buckets()
+        self._sum_of_rounded += other._sum_of_rounded
         self._highest = max(self._highest, other._highest)
+        counts: defaultdict[int, int] | list[int] = self.counts
+        if not counts:
+            self.counts.update(theirs)
+            return
+        if len(counts) >= _DENSE_FROM:
+            counts = self._dense
+            counts += [0] * (_bucket_of(max(self._highest, EXACT_BELOW)) + 1 - len(counts))
+        for bucket, count in theirs.items():
+            counts[bucket] += count
 
     def take(self) -> "Histogram":
         """Moves what it holds into a new histogram, in constant time."""
@@ -64,33 +81,36 @@ class Histogram:
         """For percentiles only: the mean and the maximum do not follow."""
         rest = Histogram()
         rest._highest = self._highest
-        for bucket, count in self.counts.items():
-            if left := count - part.counts.get(bucket, 0):
+        theirs = part.buckets()
+        for bucket, count in self.buckets().items():
+            if left := count - theirs.get(bucket, 0):
                 rest.counts[bucket] = left
         return rest
 
     @property
     def count(self) -> int:
-        return sum(self.counts.values())
+        return sum(self.counts.values()) + sum(self._dense)
 
     @property
     def max(self) -> int | None:
-        return self._highest or max(self.counts, default=None)
+        return self._highest or max(self.buckets(), default=None)
 
     @property
     def mean(self) -> float | None:
-        total = sum(bucket * count for bucket, count in self.counts.items()) + self._rounded_away
-        return total / self.count if self.counts else None
+        exact = sum(micros * count for micros, count in self.buckets().items() if micros < EXACT_BELOW)
+        return (exact + self._sum_of_rounded) / self.count if self.counts else None
 
     def count_from(self, micros: int) -> int:
-        return sum(count for bucket, count in self.counts.items() if bucket >= micros)
+        """Those in the buckets that hold nothing lower."""
+        below = _bucket_of(micros - 1)
+        return sum(count for bucket, count in self.buckets().items() if bucket > below)
 
     def percentiles(self, wanted: Sequence[float], unanswered: int = 0) -> list[int | None]:
         """By nearest rank, at the top of the bucket, so that rounding never flatters.
 
         `unanswered` calls rank above every value. A percentile among them, or of nothing, is None.
         """
-        buckets = sorted(self.counts)
+        buckets = sorted(self.buckets())
         reached = list(accumulate(map(self.counts.__getitem__, buckets)))
         total = (reached[-1] if reached else 0) + unanswered
         places = (bisect_left(reached, math.ceil(Fraction(str(percent)) * total / 100)) for percent in wanted)
@@ -102,8 +122,8 @@ class Histogram:
 
         highest = max(_HIGHEST_MICROS, 2 * self._highest)  # hdrh drops a value out of range in silence.
         full = HdrHistogram(1, highest, 3)
-        for bucket, count in self.counts.items():
-            full.record_value(bucket, count)
+        for bucket, count in self.buckets().items():
+            full.record_value(_lowest_in(bucket), count)
         return str(full.encode().decode())
 
     @classmethod
@@ -118,11 +138,23 @@ class Histogram:
         histogram = cls()
         for index, count in enumerate(full.counts[:]):
             if count:
-                histogram.counts[full.get_value_from_index(index)] = count
+                micros = full.get_value_from_index(index)
+                histogram.counts[_bucket_of(micros)] += count
+                histogram._sum_of_rounded += micros * count if micros >= EXACT_BELOW else 0
         histogram._highest = full.get_max_value() if full.get_max_value() >= EXACT_BELOW else 0
         return histogram
 
     def _top_of(self, bucket: int) -> int:
         if bucket < EXACT_BELOW:
             return bucket
-        return min(bucket + (1 << (bucket.bit_length() - _SIGNIFICANT_BITS)) - 1, self._highest)
+        return min(_lowest_in(bucket + 1) - 1, self._highest)
+
+
+def _bucket_of(micros: int) -> int:
+    shift = max(0, micros.bit_length() - _SIGNIFICANT_BITS)
+    return shift * _PER_DOUBLING + (micros >> shift)
+
+
+def _lowest_in(bucket: int) -> int:
+    shift = max(0, bucket // _PER_DOUBLING - 1)
+    return (bucket - shift * _PER_DOUBLING) << shift

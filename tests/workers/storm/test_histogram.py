@@ -1,6 +1,8 @@
 import math
 import pickle
+import random
 
+import pytest
 from hdrh.histogram import HdrHistogram
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -34,6 +36,35 @@ def test_merged_parts_equal_the_whole(values, parts):
         merged.add(pickle.loads(pickle.dumps(of(values[part::parts]).take())))
     assert merged.counts == of(values).counts
     assert (merged.count, merged.max, merged.mean) == (len(values), max(values), sum(values) / len(values))
+
+
+@pytest.mark.parametrize("highest", [2000, 10**7])
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda h: (h.count, h.max),
+        lambda h: h.mean,
+        lambda h: h.count_from(1500),
+        lambda h: h.percentiles([1, 50, 99.9]),
+        lambda h: h.encode(),
+        lambda h: h.take().buckets(),
+        lambda h: h.without(h).count,
+        lambda h: pickle.loads(pickle.dumps(h)).counts,
+    ],
+)
+def test_a_merge_of_thousands_of_buckets_reads_as_the_whole(highest, read):
+    rng, merged = random.Random(1), Histogram()
+    values = sorted(rng.randrange(highest) for _ in range(6000))
+    for start in range(0, len(values), 100):
+        merged.add(of(values[start : start + 100]))
+    assert read(merged) == read(of(values))
+
+
+@quick
+@given(latencies, st.integers(0, 10**5))
+def test_counting_from_a_value_never_counts_a_lower_one(values, least):
+    at_most, at_least = (sum(value >= least * factor for value in values) for factor in (1, 1.001))
+    assert at_least <= of(values).count_from(least) <= at_most
 
 
 @settings(quick, max_examples=15)
