@@ -102,17 +102,11 @@ class ClientCredentials:
     async def fetch(self) -> Token:
         import httpx
 
-        from farm.client.http.base import proxy_for
         from farm.client.http.engine import network_failure
 
         named = self.token_url or self.issuer or ""
-        context = ssl_context(self.tls, for_httpx=True)
         try:
-            transport = httpx.AsyncHTTPTransport(verify=context, proxy=proxy_for(named))
-            async with (
-                asyncio.timeout(_FETCH_SECS),
-                httpx.AsyncClient(transport=transport, timeout=None) as http,
-            ):
+            async with asyncio.timeout(_FETCH_SECS), oauth_client(named, self.tls) as http:
                 return await self._request_token(http, self.token_url or await self._find_token_url(http))
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
             why = (
@@ -162,6 +156,16 @@ class ClientCredentials:
             raise FarmError(f"{public_url(url)} gave no token: HTTP {status} {why}".strip())
         stated = str(answer.get("expires_in"))
         return Token(value, float(stated) if re.fullmatch(r"\d+(\.\d+)?", stated) else _jwt_lifetime(value))
+
+
+def oauth_client(url: str, tls: Tls) -> "httpx.AsyncClient":
+    """For OAuth's small requests. It follows no redirect, and the caller sets the deadline."""
+    import httpx
+
+    from farm.client.http.base import proxy_for
+
+    transport = httpx.AsyncHTTPTransport(verify=ssl_context(tls, for_httpx=True), proxy=proxy_for(url))
+    return httpx.AsyncClient(transport=transport, timeout=None)
 
 
 async def read_json(http: "httpx.AsyncClient", request: "httpx.Request") -> tuple[int, JsonObject]:

@@ -8,13 +8,13 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from urllib.parse import urljoin, urlsplit
 
-from coordinator.auth import read_json
+from coordinator.auth import oauth_client, read_json
 from coordinator.reports.common import Server
 from coordinator.run import Run
 from farm.client import CallError, Client, ConnectError, FarmError, Http, Tool
 from farm.client.session import Answers
 from farm.client.target import check_url, origin, public_url
-from farm.client.tls import ssl_context
+from farm.client.transport import clock
 from workers.worker import Access
 
 
@@ -24,32 +24,28 @@ class Survey:
     server: Server
     http_engine: str | None
     tools: list[Tool]
-
-
-async def survey(run: Run, answers: Answers | None = None) -> Survey:
-    async with surveying(run, answers) as (found, _):
-        return found
+    connect_micros: int
 
 
 @contextlib.asynccontextmanager
 async def surveying(run: Run, answers: Answers | None = None) -> AsyncIterator[tuple[Survey, Client]]:
-    """For a job that has more to ask while the client is open."""
+    """The client stays open for what else a job has to ask, unless the job closes it."""
     options = run.options
     access = Access(run.target, options.timeout_ms / 1000, options.connect_timeout_secs, answers or {})
+    began = clock()
     try:
         client = await access.client(run.bearer).connect()
     except ConnectError as error:
         if isinstance(run.target, Http) and run.bearer.rejected and not options.auth:
             raise ConnectError(str(error) + await _suggest_issuer(run.target, str(error))) from None
         raise
+    micros = (clock() - began) // 1000
     try:
         tools = await client.list_tools()
         info = client.server
         server = Server(run.redact(info.name), run.redact(info.version), info.protocol, info.transport)
-        yield (
-            Survey(replace(access, target=client.target), server, client.session.transport.engine, tools),
-            client,
-        )
+        access = replace(access, target=client.target)
+        yield Survey(access, server, client.session.transport.engine, tools, micros), client
     except CallError as error:
         why = run.redact.excerpt(error.failure.message)
         stderr = run.redact(client.process.stderr_since())[-2000:] if client.process else ""
@@ -65,8 +61,6 @@ async def _suggest_issuer(target: Http, refusal: str) -> str:
     """Reads the server's own metadata, on its own origin only. The issuer that it names is not contacted."""
     import httpx
 
-    from farm.client.http.base import proxy_for
-
     named = re.search(r'resource_metadata="([^"]+)"', refusal)
     root = "/.well-known/oauth-protected-resource"
     for place in [named[1]] if named else [root + urlsplit(target.url).path.rstrip("/"), root]:
@@ -76,10 +70,7 @@ async def _suggest_issuer(target: Http, refusal: str) -> str:
             url = urljoin(public_url(target.url), place)
             if origin(url) != origin(target.url):
                 break
-            transport = httpx.AsyncHTTPTransport(
-                verify=ssl_context(target.tls, for_httpx=True), proxy=proxy_for(url)
-            )
-            async with asyncio.timeout(2), httpx.AsyncClient(transport=transport) as http:
+            async with asyncio.timeout(2), oauth_client(url, target.tls) as http:
                 _, metadata = await read_json(http, http.build_request("GET", url))
             check_url(issuer := public_url(metadata["authorization_servers"][0][:200]))
             flag = f"--oauth-issuer {shlex.quote(issuer)}"  # The user will paste it into a shell.

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from farm.errors import FarmError
-from farm.protocol.revisions import REVISIONS
+from farm.protocol.revisions import check_revision
 
 
 def mock(
@@ -21,8 +21,7 @@ def mock(
     """Run the demo server, on stdio unless --http is given."""
     from farm.mock import run_http, run_stdio
 
-    if protocol is not None and protocol not in REVISIONS:
-        raise FarmError(f"Unknown protocol revision {protocol!r}. Known: {', '.join(REVISIONS)}.")
+    check_revision(protocol)
     if http is None:
         run_stdio(protocol)
         return

@@ -26,7 +26,7 @@ async def open_pool(
     if count == 1 and address == "local":
         worker = worker_class(run.bearer)
         try:
-            yield Pool([InProcess(worker)], remote=False)
+            yield Pool([InProcess(worker)], remote=False, in_process=True)
         finally:
             await worker.close()
     else:

@@ -8,9 +8,10 @@ from dataclasses import replace
 from coordinator.pool import Handle, Pool, WorkerLost, open_pool
 from coordinator.run import Run
 from coordinator.storm.merge import Merge
-from farm.client import FarmError, Stdio
+from coordinator.storm.planning import Planned
+from farm.client import FarmError
 from farm.client.transport import clock
-from workers.storm.plan import Load, Plan
+from workers.storm.plan import Load
 from workers.storm.schedule import Shard
 from workers.storm.worker import StormWorker
 
@@ -42,7 +43,7 @@ class Campaign:
                 while not merge.shares[handle.index].finished:
                     delta, seconds = await handle.call(StormWorker.collect), len(merge.timeline)
                     for _ in merge.add_in_steps(handle.index, delta):
-                        if len(handles) == 1:
+                        if self.pool.in_process:
                             await asyncio.sleep(0)
                     if len(merge.timeline) > seconds and should_stop(merge):
                         stopping.set()
@@ -68,9 +69,9 @@ class Campaign:
 
 @contextlib.asynccontextmanager
 async def open_campaign(
-    run: Run, plan: Plan, useful: int, concurrency: int | None
+    run: Run, planned: Planned, useful: int, concurrency: int | None
 ) -> AsyncIterator[Campaign]:
-    launched = isinstance(plan.access.target, Stdio)
+    plan, launched = planned.plan, planned.launched
     async with open_pool(run, StormWorker, 1 if launched else useful, concurrency) as pool:
         actors = len(pool.handles)
         if actors < (run.options.actors or 0):
@@ -84,7 +85,14 @@ async def open_campaign(
                 f"Each actor launches its own server, so these are the figures of {actors} servers.",
             )
         plan = replace(plan, access=pool.adapt(plan.access))
-        await pool.each(lambda handle: handle.call(StormWorker.connect, plan, Shard(handle.index, actors)))
+        inherited = None
+        if launched and pool.in_process:  # Many servers take seconds to start.
+            inherited = (launched, planned.survey.connect_micros)
+        elif launched:
+            await launched.close()
+        await pool.each(
+            lambda handle: handle.call(StormWorker.connect, plan, Shard(handle.index, actors), inherited)
+        )
         if not pool.alive:
             raise FarmError(f"Every actor was lost before the load began: {pool.handles[0].lost}.")
         yield Campaign(run, pool)

@@ -62,12 +62,11 @@ async def run_capacity(run: Run) -> CapacityReport:
         raise FarmError(
             "Capacity is the highest rate that passes the gates, so give one: --threshold-p95-ms X."
         )
-    async with run.active():
-        planned = await plan_storm(run, options, scenario)
+    async with run.active(), plan_storm(run, options, scenario) as planned:
         for_all = {gates.ERROR_RATE: DEFAULT_MAX_ERROR_RATE, **planned.limits.for_all}
         planned = replace(planned, limits=replace(planned.limits, for_all=for_all))
         # Half the cores, since the server is often on the same machine.
-        async with open_campaign(run, planned.plan, local_cores() // 2 or 1, options.concurrency) as campaign:
+        async with open_campaign(run, planned, local_cores() // 2 or 1, options.concurrency) as campaign:
             return await _CapacityJob(run, options, planned, campaign).search()
 
 

@@ -25,10 +25,9 @@ async def run_storm(run: Run) -> StormReport:
     assert isinstance(options, StormOptions)
     scenario = read_scenario(options.scenario) if options.scenario else None
     stages = loads.stages_of(options, scenario)
-    async with run.active():
-        planned = await plan_storm(run, options, scenario)
+    async with run.active(), plan_storm(run, options, scenario) as planned:
         useful = loads.useful_actors(options, stages)
-        async with open_campaign(run, planned.plan, useful, options.concurrency) as campaign:
+        async with open_campaign(run, planned, useful, options.concurrency) as campaign:
             load = loads.measured_load(options, planned, stages, len(campaign.pool.handles))
             watch = Watch(run, "Warming up", options.warmup_secs, None, options.abort_on_error_rate)
             if options.warmup_secs:

@@ -1,5 +1,7 @@
 """From options, a scenario and a look at the server to what the workers are told."""
 
+import contextlib
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from coordinator.reports.common import SkippedTool
@@ -9,8 +11,8 @@ from coordinator.storm.gates import ERROR_RATE, Limits
 from coordinator.storm.options import TrafficOptions
 from coordinator.storm.scenario import Scenario, bind_scenario
 from coordinator.storm.traffic import tools_in_turn
-from coordinator.survey import Survey, survey, surveying
-from farm.client import FarmError, Stdio
+from coordinator.survey import Survey, surveying
+from farm.client import Client, FarmError, Stdio
 from workers.storm.plan import Plan, Traffic
 from workers.storm.schedule import Schedule, Stage
 
@@ -22,6 +24,8 @@ class Planned:
     limits: Limits
     skipped: list[SkippedTool]
     poisson: bool
+    launched: Client | None
+    """The server that the survey launched, which is still running."""
 
     def schedule(self, stages: list[Stage]) -> Schedule:
         """Rates count calls and a schedule counts turns, of which one may make several calls."""
@@ -30,30 +34,35 @@ class Planned:
         return Schedule(tuple(turns), self.plan.seed if self.poisson else None)
 
 
-async def plan_storm(run: Run, options: TrafficOptions, scenario: Scenario | None) -> Planned:
+@contextlib.asynccontextmanager
+async def plan_storm(run: Run, options: TrafficOptions, scenario: Scenario | None) -> AsyncIterator[Planned]:
     sessions = options.sessions or (scenario and scenario.sessions) or "shared"
     if sessions != "shared" and isinstance(run.target, Stdio):
         raise FarmError(f"Sessions per {sessions} need HTTP: a launched server has just the one.")
-    skipped: list[SkippedTool] = []
-    if scenario:
-        async with surveying(run, scenario.answers) as (found, client):
+    poisson = (options.arrivals or (scenario and scenario.arrivals)) == "poisson"
+    async with surveying(run, scenario.answers if scenario else None) as (found, client):
+        skipped: list[SkippedTool] = []
+        if scenario:
             traffic = await bind_scenario(scenario, run, found, client)
-    else:
-        found = await survey(run)
-        traffic, skipped = await _every_tool(run, options, found)
+        else:
+            traffic, skipped = await _every_tool(run, options, found)
+        if not client.process:
+            await client.close()
+        plan = Plan(found.access, traffic, sessions, options.seed)
+        yield Planned(
+            found, plan, _limits(options, scenario), skipped, poisson, client if client.process else None
+        )
+
+
+def _limits(options: TrafficOptions, scenario: Scenario | None) -> Limits:
     flags = {
         "p95_ms": options.threshold_p95_ms,
         "p99_ms": options.threshold_p99_ms,
         ERROR_RATE: options.max_error_rate,
     }
+    given = scenario.limits if scenario else Limits()
     for_all = {name: limit for name, limit in flags.items() if limit is not None}
-    limits = (
-        Limits({**scenario.limits.for_all, **for_all}, scenario.limits.by_row)
-        if scenario
-        else Limits(for_all)
-    )
-    poisson = (options.arrivals or (scenario and scenario.arrivals)) == "poisson"
-    return Planned(found, Plan(found.access, traffic, sessions, options.seed), limits, skipped, poisson)
+    return Limits({**given.for_all, **for_all}, given.by_row)
 
 
 async def _every_tool(run: Run, options: TrafficOptions, found: Survey) -> tuple[Traffic, list[SkippedTool]]:

@@ -13,7 +13,7 @@ from farm import redaction
 from farm.client.tls import Tls
 from farm.errors import FarmError
 from farm.protocol.headers import TOKEN
-from farm.protocol.revisions import REVISIONS
+from farm.protocol.revisions import check_revision
 
 Engine: TypeAlias = Literal["auto", "fast", "httpx"]
 
@@ -37,7 +37,7 @@ class Stdio:
     def __post_init__(self) -> None:
         if isinstance(self.command, str) or not self.command or not self.command[0]:
             raise FarmError("The server's command must be a list of words, starting with the program.")
-        _check_revision(self.protocol)
+        check_revision(self.protocol)
 
     def environment(self) -> dict[str, str]:
         return {**(os.environ if self.inherit_env else {}), **self.env}
@@ -65,7 +65,7 @@ class Http:
 
     def __post_init__(self) -> None:
         check_url(self.url)
-        _check_revision(self.protocol)
+        check_revision(self.protocol)
         for name, value in self.headers.items():
             check_header(name, value)
 
@@ -117,8 +117,3 @@ def check_header(name: str, value: str) -> None:
         raise FarmError(f"The value of the header {name} holds a line break or another control character.")
     if name.lower() in _OUR_HEADERS:
         raise FarmError(f"The header {name} is set by the client and cannot be given.")
-
-
-def _check_revision(revision: str | None) -> None:
-    if revision is not None and revision not in REVISIONS:
-        raise FarmError(f"Unknown protocol revision {revision!r}. Known: {', '.join(REVISIONS)}.")

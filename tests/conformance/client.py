@@ -16,7 +16,7 @@ import uvloop
 from coordinator.auth import ClientCredentials
 from coordinator.options import Options
 from coordinator.run import Run
-from coordinator.survey import survey
+from coordinator.survey import surveying
 from farm.client import Bearer, Client, ConnectError, Http
 
 ANSWERS = {"elicitation/create": {"action": "accept", "content": {"confirmed": True}}}
@@ -26,7 +26,8 @@ ARGUMENTS = {"add_numbers": {"a": 2, "b": 3}}
 async def log_in(target, context):
     """As a user would: takes the issuer from the refusal's hint, and then names it."""
     try:
-        await survey(Run(target, Options()))
+        async with surveying(Run(target, Options())):
+            pass
     except ConnectError as error:
         issuer = re.search(r"--oauth-issuer (\S+)$", str(error))[1]
     source = ClientCredentials(

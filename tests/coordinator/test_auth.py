@@ -10,7 +10,7 @@ import pytest
 from coordinator.auth import ClientCredentials, Token, TokenCommand, keep_fresh
 from coordinator.options import Options
 from coordinator.run import Run
-from coordinator.survey import survey
+from coordinator.survey import surveying
 from farm.client import Bearer, ConnectError, FarmError
 from tests.farm.client.scripted import Peer, response, until
 
@@ -173,7 +173,8 @@ async def test_renewing_in_vain_slows_down(monkeypatch, make):
 
 async def refusal(peer):
     with pytest.raises(ConnectError, match="HTTP 401") as caught:
-        await survey(Run(peer.target(), Options()))
+        async with surveying(Run(peer.target(), Options())):
+            pass
     return str(caught.value)
 
 

@@ -10,7 +10,7 @@ from farm.client import Tool
 
 def is_called(name, hints, **options):
     tool = Tool.read({"name": name, "inputSchema": {}, "annotations": hints})
-    selection = select_tools(Survey(None, Server("", "", "", ""), None, [tool]), Options(**options))
+    selection = select_tools(Survey(None, Server("", "", "", ""), None, [tool], 0), Options(**options))
     assert len(selection.tools) + len(selection.skipped) == 1
     return bool(selection.tools)
 

@@ -49,9 +49,7 @@ class FlowCrew:
         self.sessions, self.variables, self.recorder = sessions, variables, recorder
         self.timeout_secs = plan.access.timeout_secs
         self._budget = budget
-        deck = [plan.traffic.flows[flow] for flow in plan.traffic.deck]
-        first_turn %= len(deck)
-        self.turns = cycle(deck[first_turn:] + deck[:first_turn])
+        self.turns = cycle([plan.traffic.flows[flow] for flow in plan.traffic.deck_from(first_turn)])
         self.variants = {id(step): cycle(step.variants) for flow in plan.traffic.flows for step in flow.steps}
 
     def hire(self, dispatcher: Dispatcher) -> "FlowCaller":

@@ -29,10 +29,9 @@ class PlainCrew:
             )
             for s in (flow.steps[0] for flow in traffic.flows)
         ]
-        deck = [variants[flow] for flow in traffic.deck]
-        first_turn %= len(deck)
+        deck = [variants[flow] for flow in traffic.deck_from(first_turn)]
         # Built of itertools alone, so that choosing the next call, weights and budget included, runs in C.
-        turns: Iterator[tuple[Request, Tally]] = map(next, cycle(deck[first_turn:] + deck[:first_turn]))
+        turns: Iterator[tuple[Request, Tally]] = map(next, cycle(deck))
         self.turns = turns if budget is None else islice(turns, budget)
 
     def hire(self, dispatcher: Dispatcher) -> "PlainCaller":

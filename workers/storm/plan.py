@@ -61,6 +61,10 @@ class Traffic:
     """The order in which flows take turns. Each stands in it as often as its weight says."""
     feeds: Mapping[str, tuple[JsonObject, ...]] = field(default_factory=dict)
 
+    def deck_from(self, turn: int) -> tuple[int, ...]:
+        turn %= len(self.deck)
+        return self.deck[turn:] + self.deck[:turn]
+
     @property
     def calls_per_turn(self) -> float:
         return sum(len(self.flows[flow].steps) for flow in self.deck) / len(self.deck)

@@ -34,6 +34,11 @@ class Sessions:
         else:
             await self.release(client)
 
+    def adopt(self, client: Client, handshake_micros: int) -> None:
+        self.shared = client
+        self.handshakes.latency.record(handshake_micros)
+        self._open.add(client)
+
     @property
     def server_pid(self) -> int | None:
         return self.shared.process.pid if self._mode == "shared" and self.shared.process else None

@@ -3,7 +3,7 @@
 import asyncio
 import gc
 
-from farm.client import Bearer
+from farm.client import Bearer, Client
 from farm.client.transport import clock
 from workers.storm.delta import Delta
 from workers.storm.flow_calls import Variables
@@ -22,10 +22,14 @@ class StormWorker(Worker):
         self._sessions: Sessions | None = None
         self._running: asyncio.Task[None] | None = None
 
-    async def connect(self, plan: Plan, shard: Shard) -> None:
+    async def connect(self, plan: Plan, shard: Shard, inherited: tuple[Client, int] | None = None) -> None:
+        """`inherited` is a client that is open already, with the microseconds that its handshake took."""
         self._plan, self._variables = plan, Variables(plan, shard)
         self._sessions = Sessions(plan, self.bearer)
-        await self._sessions.open()
+        if inherited:
+            self._sessions.adopt(*inherited)
+        else:
+            await self._sessions.open()
         allow_many_connections()  # After the launch, so that a server keeps the user's own limit.
 
     async def prepare(self, load: Load, shard: Shard) -> None:

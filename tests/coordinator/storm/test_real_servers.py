@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support import MOCK, PYTHON_SDK, TYPESCRIPT_V1, TYPESCRIPT_V2, official, run, serving
+from tests.support import MOCK, PYTHON_SDK, TYPESCRIPT_V1, TYPESCRIPT_V2, is_running, official, run, serving
 
 SERVERS = {"mock": MOCK, "python": PYTHON_SDK, "typescript-1": TYPESCRIPT_V1, "typescript-2": TYPESCRIPT_V2}
 # Its other tools fetch URLs, wait for seconds or print the environment.
@@ -33,6 +33,13 @@ def test_over_stdio(name):
 def test_over_http(name, flag):
     with serving(*SERVERS[name], flag, 0) as url:
         assert_clean(run("storm", "--requests", 120, "--json", "-", "--http", url), flag.removeprefix("--"))
+
+
+def test_one_actor_launches_its_server_once(tmp_path):
+    command = ["sh", "-c", 'echo $$ >> "$0"; exec "$@"', tmp_path / "launches", *MOCK]
+    report = run("storm", "--requests", 8, "--json", "-", "--stdio", "--", *command).report
+    [pid] = (tmp_path / "launches").read_text().split()
+    assert (report["total"]["count"], report["handshake"]["count"], is_running(int(pid))) == (8, 1, False)
 
 
 def test_a_launched_servers_growth_is_recorded():

@@ -26,7 +26,7 @@ OPTIONAL = {"anyOf": [INTEGER, {"type": "null"}]}
 
 def bind(path, *tools):
     run = Run(ACCESS.target, Options())
-    found = Survey(ACCESS, SERVER, None, list(tools))
+    found = Survey(ACCESS, SERVER, None, list(tools), 0)
     return asyncio.run(bind_scenario(read_scenario(path), run, found, None)), run
 
 
