@@ -28,10 +28,11 @@ _INPUT_ROUNDS = 3
 _RATE_LIMIT_TRIES = 4
 _LONGEST_RETRY_SECS = 10.0
 _HTTP_CALLS_AT_ONCE = 32
-_HTTP_SPACING_SECS = (
-    0.002  # So that a short listen backlog, which drops connections, is not taken for a hang.
-)
+# So that a short listen backlog, which drops connections, is not taken for a hang.
+_HTTP_SPACING_SECS = 0.002
 _CHURN_ROUNDS = 5
+_SMALLEST_ROUND = 3
+_CHURN_OVERTIME = 3
 _BURST_SECS = 5.0
 _BURST_BYTES = 32 << 20
 
@@ -193,19 +194,24 @@ class Player:
             self.sessions.clear()
 
     async def _churn(self, step: Step) -> None:
-        """Runs rounds of `count` short sessions, and measures the server after each, if it is on this machine."""
+        """Runs rounds of up to `count` short sessions, and measures a server on this machine after each."""
         wire, target = self.sessions[0].wire, self._access.target
         pid = wire.process.pid if isinstance(wire, StdioWire) else None
         if isinstance(target, Http):
             pid = await asyncio.to_thread(listener_of, target.url)
-        self.transcript.sessions_per_round = step.count
-        deadline = time.monotonic() + step.secs
+        deadline = time.monotonic() + _CHURN_OVERTIME * step.secs
         for _ in range(_CHURN_ROUNDS if pid else 1):
-            for _ in range(step.count):
-                if time.monotonic() > deadline or not await self._visit(step):
+            # Slow sessions make a round smaller. One that starts a process is slow, and likeliest to leak it.
+            sessions, round_ends = 0, time.monotonic() + step.secs / _CHURN_ROUNDS
+            while sessions < step.count and (sessions < _SMALLEST_ROUND or time.monotonic() < round_ends):
+                if time.monotonic() > deadline:
+                    self.transcript.unfinished = "sessions were too slow to measure their growth"
                     return
+                if not await self._visit(step):
+                    return
+                sessions += 1
             await asyncio.sleep(0.1)  # For what is ended in the background.
-            if pid and (footprint := footprint_of(pid)):
+            if pid and (footprint := footprint_of(pid, sessions)):
                 self.transcript.footprints.append(footprint)
 
     async def _visit(self, step: Step) -> bool:

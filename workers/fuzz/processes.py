@@ -50,7 +50,7 @@ def _is_running(pid: int) -> bool:
     return False
 
 
-def footprint_of(pid: int) -> Footprint | None:
+def footprint_of(pid: int, sessions: int) -> Footprint | None:
     try:
         server = psutil.Process(pid)
         memory, children = server.memory_info().rss, server.children(recursive=True)
@@ -59,4 +59,4 @@ def footprint_of(pid: int) -> Footprint | None:
     for child in children:
         with contextlib.suppress(psutil.Error):
             memory += child.memory_info().rss
-    return Footprint(memory, len(children))
+    return Footprint(memory, len(children), sessions)

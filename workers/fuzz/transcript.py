@@ -122,6 +122,8 @@ class Exchange:
 class Footprint:
     memory_bytes: int
     children: int
+    sessions: int
+    """In the round that led to it."""
 
 
 @dataclass
@@ -144,7 +146,8 @@ class Transcript:
     outlived_input: bool = False
     footprints: list[Footprint] = field(default_factory=list)
     """After each round of a `churn` step."""
-    sessions_per_round: int = 0
+    unfinished: str | None = None
+    """Why a step gave up before it could show anything."""
     secs: float = 0
 
     @property

@@ -173,6 +173,8 @@ class FuzzWorker(Worker):
 
 def _why_unjudged(result: Result) -> str | None:
     last = result.transcript.last
+    if result.transcript.unfinished and not result.symptoms:
+        return result.transcript.unfinished
     if last is None or result.symptoms or not last.reply_is_due or last.step.action != "request":
         return None
     if last.blocked:

@@ -7,25 +7,22 @@ from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.transcript import Transcript
 
 _FEWEST_ROUNDS = 4
-_BYTES_PER_SESSION = 200 * 1024
+_BYTES_PER_ROUND = (
+    4000 * 1024
+)  # Not less for a small round, in which a heap that is warming up grows as much.
 _CHILDREN_PER_SESSION = 0.5
 
 
 def growth(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
-    footprints, sessions = transcript.footprints, transcript.sessions_per_round
-    if len(footprints) < _FEWEST_ROUNDS:
+    if len(transcript.footprints) < _FEWEST_ROUNDS:
         return
-    children = min(after.children - before.children for before, after in pairwise(footprints)) / sessions
-    memory = (
-        min(after.memory_bytes - before.memory_bytes for before, after in pairwise(footprints)) / sessions
+    rounds = list(pairwise(transcript.footprints))
+    detail = "After each round:\n" + "\n".join(
+        f"{each.sessions} sessions, {each.memory_bytes / 2**20:.1f} MiB, {each.children} child processes"
+        for each in transcript.footprints
     )
-    detail = f"After each round of {sessions} sessions:\n" + "\n".join(
-        f"{footprint.memory_bytes / 2**20:.1f} MiB, {footprint.children} child processes"
-        for footprint in footprints
-    )
-    if children >= _CHILDREN_PER_SESSION:
+    if all(now.children - then.children >= _CHILDREN_PER_SESSION * now.sessions for then, now in rounds):
         yield Symptom("leak", "children", "Each session leaves a child process behind", detail)
-    elif memory >= _BYTES_PER_SESSION:
-        yield Symptom(
-            "leak", "memory", f"Each session leaves {memory / 1024:,.0f} KiB or more behind", detail
-        )
+    elif all(now.memory_bytes - then.memory_bytes >= _BYTES_PER_ROUND for then, now in rounds):
+        least = min((now.memory_bytes - then.memory_bytes) / now.sessions for then, now in rounds)
+        yield Symptom("leak", "memory", f"Each session leaves {least / 1024:,.0f} KiB or more behind", detail)
