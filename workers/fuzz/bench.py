@@ -89,8 +89,10 @@ class Bench:
                 break
         await player.check_if_in_doubt()
         transcript.secs = time.monotonic() - started
-        dropped = any(exchange.failed_by(Kind.CONNECTION_LOST) for exchange in transcript.exchanges)
-        transcript.replaced = self._local is not None and self._local.has_ended(dropped_a_request=dropped)
+        if local := self._local:
+            # A worker may be retired at any time, but not while it holds a request, and not on demand.
+            dropped = CHECK in steps and any(exchange.dropped for exchange in transcript.exchanges)
+            transcript.replaced = local.has_lost_a_process if dropped else local.has_ended
 
         for session in self._live:
             session.forget_waiting()

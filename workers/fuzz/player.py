@@ -235,6 +235,8 @@ class Player:
             secs = min(secs, _AFTER_A_HANG_SECS)  # The verdict is in, and this only adds to its description.
         asking = Step("check", session.check_method, session=step.session, secs=secs)
         self.transcript.check = await self._call(asking, None)
+        if self.transcript.check.failed_by(Kind.CONNECTION_LOST):  # One of its workers may just have retired.
+            self.transcript.check = await self._call(asking, None)
 
     async def check_if_in_doubt(self) -> None:
         troubled = [e for e in self.transcript.exchanges if e.failure or e.failed_inside]

@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 
@@ -18,12 +19,14 @@ class LocalServer:
     listener: int
     children: tuple[int, ...]
 
-    def has_ended(self, *, dropped_a_request: bool) -> bool:
-        """A child may be retired at any time, but not while it holds a request."""
-        if dropped_a_request:
-            return not all(map(_is_running, (self.listener, *self.children)))
-        # Asked after every case, so it is one system call. A zombie has not been replaced, and fails requests.
+    @property
+    def has_ended(self) -> bool:
+        """Asked after every case, so it is one system call. A zombie has not been replaced, and fails requests."""
         return not psutil.pid_exists(self.listener)
+
+    @property
+    def has_lost_a_process(self) -> bool:
+        return not all(map(_is_running, (self.listener, *self.children)))
 
 
 def local_server(url: str) -> LocalServer | None:
@@ -35,13 +38,28 @@ def local_server(url: str) -> LocalServer | None:
 
 
 def listener_of(url: str) -> int | None:
-    """The process that serves a loopback URL, if we may know."""
+    """The one process that serves a loopback URL, if we may know. Its workers may come and go."""
     _, host, port = origin(url)
     with contextlib.suppress(psutil.Error):
-        for socket in psutil.net_connections("tcp") if host in _LOOPBACK else ():
-            if socket.status == psutil.CONN_LISTEN and socket.laddr and socket.laddr.port == port:
-                return socket.pid
+        sockets = psutil.net_connections("tcp") if host in _LOOPBACK else []
+        holders = {socket.pid for socket in sockets if _listens(socket, port)}
+        owners = {_first_holder(pid, port) if pid else None for pid in holders}
+        return owners.pop() if len(owners) == 1 else None
     return None
+
+
+def _first_holder(pid: int, port: int) -> int:
+    """Children inherit a listening socket, and psutil names any one process that has it."""
+    with contextlib.suppress(psutil.AccessDenied):
+        for parent in psutil.Process(pid).parents():
+            if not any(_listens(socket, port) for socket in parent.net_connections("tcp")):
+                break
+            pid = parent.pid
+    return pid
+
+
+def _listens(socket: Any, port: int) -> bool:
+    return bool(socket.status == psutil.CONN_LISTEN and socket.laddr.port == port)
 
 
 def _is_running(pid: int) -> bool:

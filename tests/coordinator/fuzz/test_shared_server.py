@@ -10,7 +10,9 @@ from coordinator.fuzz import job
 from coordinator.pool import Pool
 from coordinator.pool.in_process import InProcess
 from farm.client import Bearer, Http
+from farm.client.http import engine
 from tests.coordinator.fuzz.planted_runs import LEGACY, MODERN, fuzz, planted
+from tests.farm.client.scripted import Peer
 from tests.support import wait_until
 from workers.fuzz import bench
 from workers.fuzz.lab import Lab, Setup
@@ -70,13 +72,36 @@ async def test_a_server_that_lives_on_without_replying_has_not_crashed():
     ]
 
 
-@pytest.mark.parametrize("era", [MODERN, LEGACY])
-async def test_a_restart_between_two_cases_is_noticed_once(era):
-    with planted("http", "--protocol", era) as target:
+@pytest.mark.parametrize(
+    ("era", "flags", "noticed"),
+    [(MODERN, [], ["crash"]), (LEGACY, [], ["crash"]), (MODERN, ["--hold-port"], [])],
+)
+async def test_a_restart_between_cases_is_one_crash_and_a_retired_worker_is_none(era, flags, noticed):
+    with planted("http", *flags, "--protocol", era) as target:
         access = Access(Http(target.url, protocol=era), timeout_secs=20, connect_timeout_secs=20)
         async with contextlib.aclosing(Lab(Setup(access, (), 0, 20), Bearer())) as lab:
             before = await lab.run(LISTING)
-            psutil.Process(first := listener_of(target.url)).kill()
-            await asyncio.to_thread(wait_until, lambda: listener_of(target.url) not in (None, first))
+            owner = psutil.Process(listener_of(target.url))
+            [serving] = owner.children() if flags else [owner]
+            serving.kill()
+            await asyncio.to_thread(wait_until, lambda: not serving.is_running() and listener_of(target.url))
             results = [before, await lab.run(LISTING), await lab.run(LISTING)]
-    assert [[symptom.rule for symptom in result.symptoms] for result in results] == [[], ["crash"], []]
+    assert [[symptom.rule for symptom in result.symptoms] for result in results] == [[], noticed, []]
+
+
+@pytest.mark.parametrize(("drops", "symptoms"), [(1, []), (2, ["crash"])])
+async def test_one_lost_check_is_no_crash(drops, symptoms, monkeypatch):
+    monkeypatch.setattr(engine, "_IDLE_NS", 10**11)  # Or a pause of the machine's would send one again.
+
+    def drop(heard):
+        if len(peer.all("server/discover")) >= asked + drops:
+            peer.on.clear()
+        heard.writer.transport.abort()
+
+    async with Peer("fast") as peer:
+        access = Access(Http(peer.url, protocol=MODERN), timeout_secs=20, connect_timeout_secs=20)
+        async with contextlib.aclosing(Lab(Setup(access, (), 0, 20), Bearer())) as lab:
+            await lab.run(LISTING)
+            asked, peer.on["server/discover"] = len(peer.all("server/discover")), drop
+            result = await lab.run_checked(LISTING)
+    assert [symptom.rule for symptom in result.symptoms] == symptoms
