@@ -17,6 +17,9 @@ _SENSITIVE = re.compile(
 _ABOUT_A_SECRET = re.compile(r"[_-](?:sock|file|path|dir|mode|type|method|enabled)$|max[_-].*tokens$", re.I)
 _PUBLIC_HEADER = re.compile(r"accept(-\w+)?|content-type|host|origin|user-agent", re.I)
 _URL_LOGIN = re.compile(r"://([^/:@\s]*)(?::([^/\s]+))?@")
+_URL_PATH = re.compile(r"https?://[^/\s]*([^?#\s]*)")
+# A UUID, or a long word with a digit in it.
+_RANDOM_LOOKING = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){4}|(?=[a-z]{0,64}[0-9])[a-z0-9]{16}", re.I)
 _BEARER = re.compile(r"Bearer ([^\s\"']+)")
 _SHORTEST = 4
 _SHORTEST_UNDER_ANY_NAME = 8
@@ -60,6 +63,7 @@ def secrets_in_headers(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
 
 def secrets_in_url(url: str) -> Iterator[str]:
     yield from _secrets_inside(url)
+    yield from _keys_in_path(re.sub(r"^(\w+://)?[^/]*|[?#].*", "", url))
     yield from secrets_in_headers(parse_qsl(url.partition("?")[2]))
 
 
@@ -79,6 +83,7 @@ def secrets_in_command(command: Sequence[str]) -> Iterator[str]:
         if re.fullmatch(r"-[\w.-]+", word) and _is_sensitive(word) and not following.startswith("-"):
             yield following
         yield from _secrets_inside(word)
+        yield from _keys_in_path("/".join(_URL_PATH.findall(word)))
 
 
 def _is_sensitive(name: str) -> bool:
@@ -94,6 +99,11 @@ def _secrets_inside(text: str) -> Iterator[str]:
         if _is_sensitive(name):
             yield from (value, unquote(value))
     yield from _BEARER.findall(text)
+
+
+def _keys_in_path(path: str) -> Iterator[str]:
+    """Hosted servers often take their key as one step of the URL's path."""
+    return filter(_RANDOM_LOOKING.search, path.split("/"))
 
 
 def _forms_of(secret: str) -> set[str]:

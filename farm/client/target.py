@@ -82,7 +82,7 @@ class Http:
         yield from redaction.secrets_in_url(self.url)
 
     def __repr__(self) -> str:
-        return public_url(self.url)
+        return _shown(self.url)
 
 
 Target: TypeAlias = Stdio | Http
@@ -92,6 +92,10 @@ def public_url(url: str) -> str:
     """Without the user, password and query, where credentials tend to be."""
     url = _LOGIN.sub(r"\1", url)
     return re.sub(r"(^|//)[^/]*@", r"\1", re.split("[?#]", url)[0])
+
+
+def _shown(url: str) -> str:
+    return redaction.Redactor(redaction.secrets_in_url(url))(public_url(url))
 
 
 def origin(url: str) -> tuple[str, str, int]:
@@ -104,9 +108,9 @@ def check_url(url: str) -> None:
         scheme, host, _ = origin(url)
         host.encode("idna")
     except ValueError:
-        raise FarmError(f"{public_url(url)!r} is not a URL: its host or port is malformed.") from None
+        raise FarmError(f"{_shown(url)!r} is not a URL: its host or port is malformed.") from None
     if scheme not in ("http", "https") or not host or not url.isprintable() or " " in host:
-        raise FarmError(f"{public_url(url)!r} is not an HTTP URL. One looks like http://localhost:8000/mcp.")
+        raise FarmError(f"{_shown(url)!r} is not an HTTP URL. One looks like http://localhost:8000/mcp.")
 
 
 def check_header(name: str, value: str) -> None:

@@ -4,7 +4,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from farm.client import Http, Stdio
+from farm.client import FarmError, Http, Stdio
 from farm.redaction import MASK, Redactor
 
 SECRET = "s3cr3t-value-0123456789"
@@ -40,6 +40,16 @@ def launched(*words, **env):
 def test_a_secret_is_found_wherever_it_is_given(target):
     assert Redactor(target.secrets())(f"bad: {SECRET}.") == f"bad: {MASK}."
     assert SECRET not in repr(target)
+
+
+@pytest.mark.parametrize("key", ["ZjRk9aB3xQ7mW2pL0vT8-Yc==", "0a1b2c3d-0a1b-4c2d-8e3f-0a1b2c3d4e5f"])
+def test_a_key_in_a_urls_path_is_a_secret(key):
+    url = f"https://example.invalid/weather-service-v2-staging/{key}/mcp"
+    for target in (Http(url), launched("bridge", url)):
+        assert Redactor(target.secrets())(f"no route for {url}") == f"no route for {url.replace(key, MASK)}"
+        assert url.replace(key, MASK) in repr(target)
+    with pytest.raises(FarmError, match=r"staging/\[redacted\]/mcp' is not an HTTP URL"):
+        Http(url.removeprefix("https://"))
 
 
 @pytest.mark.parametrize(
