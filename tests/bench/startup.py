@@ -1,5 +1,6 @@
 """How long a user waits before the load begins."""
 
+import statistics
 import subprocess
 import sys
 import time
@@ -54,10 +55,12 @@ def startup():
             help=lambda: _secs(COMMAND, "--help"),
             ray=lambda: _secs(sys.executable, "-c", "import ray"),
             one=lambda: _secs(COMMAND, "storm", "--http", url, "--requests", "1"),
+            stdio=lambda: _secs(COMMAND, "storm", "--requests", "1", "--stdio", "--", COMMAND, "mock"),
         )
     yield ratio("--help / import ray", results, "help", "ray", "s", at_most=0.5)
-    yield Line(
-        "A one-actor storm of one call", sorted(results["one"])[len(results["one"]) // 2], "s", at_most=1
-    )
+    for where, name in (("over HTTP", "one"), ("launching the mock", "stdio")):
+        yield Line(
+            f"A one-actor storm of one call, {where}", statistics.median(results[name]), "s", at_most=1
+        )
     results = turns(ours=lambda: _actors("ours"), idle=lambda: _actors("idle"))
     yield ratio("Starting Ray and two workers / two idle actors", results, "ours", "idle", "s", at_most=1.1)

@@ -125,7 +125,10 @@ def tls():
             return rate_of(report), 100 * rate_of(report) / report["actors"][0]["cpu_pct"]
 
         results = turns(
-            direct=lambda: measure(url), plain=lambda: measure(plain), tls=lambda: measure(secure)
+            direct=lambda: measure(url),
+            plain=lambda: measure(plain),
+            tls=lambda: measure(secure),
+            wrk=lambda: (rivals.wrk(secure), None),
         )
     rates, per_cpu = (
         {name: [each[part] for each in values] for name, values in results.items()} for part in (0, 1)
@@ -133,6 +136,7 @@ def tls():
     yield ratio("TLS / plain, both through nginx", rates, "tls", "plain", at_least=0.6)
     yield ratio("TLS through nginx / plain and direct", rates, "tls", "direct", at_least=0.6)
     yield ratio("The same, per second of our CPU", per_cpu, "tls", "direct", "calls")
+    yield ratio("TLS / wrk, both through nginx", rates, "tls", "wrk")
 
 
 def large_replies():
