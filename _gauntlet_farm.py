@@ -35,8 +35,9 @@ def main() -> None:
     try:
         cli.main()
     except SystemExit as ending:
-        # A call of Ray's that still waits for a lost head would crash Python's own exit, and hide the code.
-        if "ray" in sys.modules and isinstance(ending.code, int):
+        # Python's own exit takes a sixth of a short run. And a call of Ray's that still waits for a lost
+        # head would crash it, and hide the code.
+        if isinstance(ending.code, int):
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(OSError):
                     stream.flush()
