@@ -51,7 +51,8 @@ class Histogram:
             if micros > self._highest:
                 self._highest = micros
             self._sum_of_rounded += micros
-            micros = _bucket_of(micros)
+            shift = micros.bit_length() - _SIGNIFICANT_BITS  # `_bucket_of`, without the call.
+            micros = shift * _PER_DOUBLING + (micros >> shift)
         self.counts[micros] += 1
 
     def add(self, other: "Histogram") -> None:
