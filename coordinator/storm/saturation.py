@@ -13,9 +13,9 @@ _COMFORTABLE = 0.7
 _SHORTEST_JUDGED_SECS = 0.2
 _STALLED_SHARE = 0.05
 _SPOILT_SHARE = 0.005  # Of a tool's calls. Fewer hardly move its p99.
-# A lag in microseconds, and the share of calls that may be sent that late.
-_BEHIND = ((2_000, 0.1), (10_000, 0.01))
-_FAR_BEHIND = (100_000, 0.05)
+# A lag in milliseconds, and the share of calls that may be sent that late.
+_BEHIND = ((2, 0.1), (10, 0.01))
+_FAR_BEHIND = (100, 0.05)
 _FEWEST_LATE_CALLS = 3
 
 
@@ -45,8 +45,8 @@ def _open_loop(merge: Merge, load: Load, effort: Effort, busiest: float, actors:
     total = merge.total()
     due = total.count + total.dropped.total()
 
-    def late(lag_micros: int, share: float) -> bool:
-        return effort.send_lag.count_from(lag_micros) >= max(_FEWEST_LATE_CALLS, share * due)
+    def late(lag_ms: int, share: float) -> bool:
+        return effort.send_lag_ms.count_from(lag_ms) >= max(_FEWEST_LATE_CALLS, share * due)
 
     # A cap binds when calls are slow to end. That is our doing if we chose the cap, or had no time to read replies.
     our_cap = busiest >= _BUSY or load.concurrency is None
@@ -61,9 +61,9 @@ def _open_loop(merge: Merge, load: Load, effort: Effort, busiest: float, actors:
     if unsent:
         what = f"{plural(unsent, 'call')} of {due:,} could not be sent in time"
     else:
-        worst = (effort.send_lag.max or 0) / 1000
-        delayed = effort.send_lag.count + effort.held_by_cap
-        what = f"{delayed:,} of {due:,} calls went out late, by up to {worst:,.0f} ms"
+        worst = effort.send_lag_ms.max or 0
+        delayed = effort.send_lag_ms.count + effort.held_by_cap
+        what = f"{delayed:,} of {due:,} calls went out late, by up to {worst:,} ms"
     return Saturation(f"The load generator fell behind: {what}. {_remedy(effort, needed)}", not_offered)
 
 

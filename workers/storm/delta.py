@@ -114,7 +114,7 @@ class Effort:
     """Ready to run, with no core free."""
     stalled_secs: float = 0.0
     """Its event loop's long lags, summed."""
-    send_lag: Histogram = field(default_factory=Histogram)
+    send_lag_ms: Histogram = field(default_factory=Histogram)
     """How late it sent calls by its own fault, where that was a millisecond or more."""
     held_by_cap: int = 0
     resent: int = 0
@@ -128,7 +128,7 @@ class Effort:
         self.cpu_secs += other.cpu_secs
         self.starved_secs += other.starved_secs
         self.stalled_secs += other.stalled_secs
-        self.send_lag.add(other.send_lag)
+        self.send_lag_ms.add(other.send_lag_ms)
         self.held_by_cap += other.held_by_cap
         self.resent += other.resent
 

@@ -16,7 +16,7 @@ _DENSE_FROM = 1024
 
 
 class Histogram:
-    """Microseconds. Below `EXACT_BELOW`, `counts[value] += 1` is all that `record` does."""
+    """Microseconds, unless it is named otherwise. Below `EXACT_BELOW`, `counts[value] += 1` is a whole `record`."""
 
     __slots__ = ("_dense", "_highest", "_sum_of_rounded", "counts")
 

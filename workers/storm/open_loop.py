@@ -8,10 +8,11 @@ from workers.storm.alarm import new_alarm
 from workers.storm.delta import Drop
 from workers.storm.dispatcher import NEVER, Caller, Crew, Dispatcher
 from workers.storm.gauges import EffortGauge
+from workers.storm.histogram import EXACT_BELOW
 from workers.storm.schedule import NANOS, Schedule, Shard
 
 _BATCH = 64  # Then replies are read, so that our own backlog cannot open thousands of connections.
-_NOTABLE_LAG = 1_000_000
+_NOTABLE_LAG = _MILLISECOND = 1_000_000
 _SKIP_AT_LEAST = 256
 
 
@@ -81,6 +82,7 @@ class OpenLoop(Dispatcher):
             return
         self._dispatching = True
         idle, times, due = self._idle, self._times, self._next_due
+        lags = self._gauge.effort.send_lag_ms.counts
         for _ in range(_BATCH):
             if due > now:
                 break
@@ -92,7 +94,11 @@ class OpenLoop(Dispatcher):
                 self._capped = True
                 break
             if now - due >= _NOTABLE_LAG:
-                self._note_lag(due, now)
+                # Being late must cost little, or one stall would leave us behind for long.
+                if due >= self._capped_until and (millis := (now - due) // _MILLISECOND) < EXACT_BELOW:
+                    lags[millis] += 1
+                else:
+                    self._note_lag(due, now)
             caller = idle.pop() if idle else self._hire()
             if not caller.start(due):
                 idle.append(caller)
@@ -112,7 +118,7 @@ class OpenLoop(Dispatcher):
             effort.held_by_cap += 1
             due = self._capped_until
         if now - due >= _NOTABLE_LAG:
-            effort.send_lag.record((now - due) // 1000)
+            effort.send_lag_ms.record((now - due) // _MILLISECOND)
 
     def _drop_overdue(self, due: int, now: int) -> None:
         overdue = self._schedule.calls_due_by((now - self._timeout - self.start) / NANOS)

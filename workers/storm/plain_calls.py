@@ -10,6 +10,7 @@ from farm.protocol.messages import Message
 from farm.protocol.requests import Request
 from workers.storm.delta import Drop, Tally
 from workers.storm.dispatcher import Dispatcher
+from workers.storm.gauges import LONG_STALL
 from workers.storm.histogram import EXACT_BELOW
 from workers.storm.plan import Traffic
 from workers.storm.recorder import Recorder
@@ -47,7 +48,7 @@ class PlainCaller(Call):
     __slots__ = (
         "_dispatcher",
         "_due",
-        "_quick_micros",
+        "_plain_micros",
         "_recorder",
         "_send",
         "_tally",
@@ -58,7 +59,7 @@ class PlainCaller(Call):
     def __init__(self, crew: PlainCrew, dispatcher: Dispatcher) -> None:
         self._dispatcher, self._recorder, self._turns = dispatcher, crew.recorder, crew.turns
         self._transport, self._send = crew.transport, crew.transport.send
-        self._quick_micros = min(EXACT_BELOW, crew.recorder.timeout_micros)
+        self._plain_micros = min(LONG_STALL // 1000, crew.recorder.timeout_micros)
         self._tally: Tally | None = None
         self._due: int | None = None
 
@@ -82,11 +83,17 @@ class PlainCaller(Call):
             or message.error is not None
         ):
             self._recorder.answered(tally, message, raw, due or self.sent, self.sent, now)
-        elif (micros := (now - (due or self.sent)) // 1000) < self._quick_micros:
+        elif (micros := (now - (due or self.sent)) // 1000) < self._plain_micros:
             # What the recorder would do, without the calls to get there.
-            tally.latency.counts[micros] += 1
+            if micros < EXACT_BELOW:
+                tally.latency.counts[micros] += 1
+            else:
+                tally.latency.record(micros)
             if due:
-                tally.from_send.counts[(now - self.sent) // 1000] += 1
+                if (micros := (now - self.sent) // 1000) < EXACT_BELOW:
+                    tally.from_send.counts[micros] += 1
+                else:
+                    tally.from_send.record(micros)
         else:
             self._recorder.succeeded(tally, due or self.sent, self.sent, now)
         if now < self._dispatcher.keep_going_until and (turn := next(self._turns, None)):

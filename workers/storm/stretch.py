@@ -23,7 +23,8 @@ MAX_IN_FLIGHT = 10_000
 """For each worker of an open loop, unless `--concurrency` says otherwise."""
 _OVERTIME_SECS = 0.25  # For calls that were due just before the end.
 _GIVE_UP_SECS = 15
-_WARM_SECS = 0.005
+# An open loop connects ahead for this long a hiccup. Connecting in the midst of one would prolong it.
+_WARM_SECS, _MOST_WARMED = 0.01, 256
 
 
 class Stretch:
@@ -59,7 +60,7 @@ class Stretch:
         connections = self._callers
         if schedule := self._load.schedule:
             peak = max(max(stage.rate, stage.final_rate) for stage in schedule.stages)
-            connections = min(connections, 64, math.ceil(peak / self._shard.of * _WARM_SECS))
+            connections = min(connections, _MOST_WARMED, math.ceil(peak / self._shard.of * _WARM_SECS))
         await self._sessions.warm(connections)
         if pid := self._sessions.server_pid:
             self._server_gauge = await asyncio.to_thread(ServerGauge, pid)
