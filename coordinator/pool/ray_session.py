@@ -23,9 +23,11 @@ from coordinator.pool.ray_thread import RayThread
 from farm.client import FarmError
 
 _REACH_SECS = 5.0
-_JOIN_SECS = 60.0
+_JOIN_SECS = 90.0
 _LEAVE_SECS = 5.0
 _START_SECS = 120.0
+# The head forks for each ray:// client, which now and then races with gRPC's threads. It takes 40 s to say so.
+_CLIENT_SERVER_DIED, _CLIENT_TRIES = "Starting Ray client server failed", 3
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)*")
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -54,13 +56,17 @@ async def ray_session(address: str, actors: int) -> AsyncIterator[bool]:
     async with contextlib.AsyncExitStack() as stack:
         keeper = await stack.enter_async_context(_keeper(settings, actors)) if private else None
         try:
-            try:
-                async with asyncio.timeout(_START_SECS if private else _JOIN_SECS):
-                    await thread.run(_import_ray)
-                    head = await _address_of(keeper) if keeper else address
-                    await thread.run(functools.partial(_join, head, settings, joined))
-            except Exception as error:
-                raise FarmError(_explain(address, error)) from None
+            for tries_left in reversed(range(_CLIENT_TRIES)):
+                try:
+                    async with asyncio.timeout(_START_SECS if private else _JOIN_SECS):
+                        await thread.run(joined.close)
+                        await thread.run(_import_ray)
+                        head = await _address_of(keeper) if keeper else address
+                        await thread.run(functools.partial(_join, head, settings, joined))
+                    break
+                except Exception as error:
+                    if not tries_left or _CLIENT_SERVER_DIED not in str(error):
+                        raise FarmError(_explain(address, error)) from None
             yield private
         finally:
             leaving = thread.run(joined.close)

@@ -25,6 +25,12 @@ STUBBORN = [
     *support.MOCK,
 ]
 
+_DOOMED_FORK = """
+import os, sys
+if "--mode=proxy" in sys.orig_argv:
+    os.register_at_fork(after_in_child=lambda: os.path.exists({doom!r}) and (os.remove({doom!r}), os._exit(1)))
+"""
+
 _GET = "import sys, urllib.request as web; print(web.urlopen(sys.argv[1]).read().decode())"
 
 
@@ -132,6 +138,10 @@ class Cluster:
         self.far_path = folder / "far-path"
         """First on the far node's Python path."""
         self.far_path.mkdir()
+        (head_path := folder / "head-path").mkdir()
+        self.doom = head_path / "doom"
+        """If it exists, the next server that the head forks for a ray:// client dies, and takes it along."""
+        (head_path / "sitecustomize.py").write_text(_DOOMED_FORK.format(doom=str(self.doom)))
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
         head.execute("ip", "link", "add", "wire", "type", "veth", "peer", "name", "peer")
         # From outside the head's PID namespace, in which the far node cannot be named.
@@ -153,7 +163,13 @@ class Cluster:
                 "no_proxy": "*",
             }
         start = [RAY, "start", "--num-cpus=2", "--object-store-memory=100000000"]
-        head.execute(*start, "--head", f"--node-ip-address={HEAD}", "--ray-client-server-port=10001")
+        head.execute(
+            *start,
+            "--head",
+            f"--node-ip-address={HEAD}",
+            "--ray-client-server-port=10001",
+            env={"PYTHONPATH": str(head_path)},
+        )
         far.execute(
             *start,
             f"--address={self.address}",

@@ -93,11 +93,13 @@ def test_a_token_is_renewed_once_for_all_actors_and_reaches_none_of_rays_logs(cl
     assert [path for path in logs if b"s3cret" in path.read_bytes()] == []
 
 
-def test_ray_client_works_from_another_machine(cluster):
+def test_ray_client_works_from_another_machine_although_its_first_start_fails(cluster):
+    cluster.doom.touch()
     with cluster.serving() as url:
         outcome = cluster.far.run(
             "storm", "--address", f"ray://{HEAD}:10001", "--actors", 2, "--http", url, "--requests", 100
         )
+    assert not cluster.doom.exists()
     assert (outcome.code, outcome.report["total"]["count"], outcome.report["run"]["nodes"]) == (0, 100, 2)
 
 

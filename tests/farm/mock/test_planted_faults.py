@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from functools import partial
 
 import httpx
@@ -15,6 +16,7 @@ from tests.servers.planted.truth import COMMAND, SERVER_FAULTS
 
 REVISIONS = {"modern": MODERN, "legacy": "2025-11-25"}
 CASES = [(fault, way, era) for fault in SERVER_FAULTS for way in fault.transports for era in fault.eras]
+ONE_FOR_EACH_FAULT = list({case[0]: case for case in CASES}.values())
 
 
 async def echoes(peer, **envelope):
@@ -193,7 +195,11 @@ async def test_with_no_fault_every_probe_passes(transport, era):
         assert peer.stderr() == ""
 
 
-@pytest.mark.parametrize(("fault", "transport", "era"), CASES, ids=lambda each: getattr(each, "name", each))
+@pytest.mark.parametrize(
+    ("fault", "transport", "era"),
+    CASES if os.environ.get("GAUNTLET_FARM_ALL_FAULTS") else ONE_FOR_EACH_FAULT,
+    ids=lambda each: getattr(each, "name", each),
+)
 async def test_each_fault_fails_its_probe(fault, transport, era):
     command = [*COMMAND, "--fault", fault.name, "--delay-secs", "0.1"]
     async with launch(command, transport, REVISIONS[era]) as peer:

@@ -39,14 +39,14 @@ class CrossTalkByTool(CrossTalkById):
 
 
 class LosesReplies(Fault):
-    """Drops what does not fit a 1 MiB send buffer, which drains only now and then."""
+    """Drops what does not fit a 256 KiB send buffer, which drains only now and then."""
 
     buffered = 0
 
     async def on_message(self, message, session, proceed):
         reply = await proceed(message, session)
         size = len(dumps(reply))
-        if self.buffered and self.buffered + size > 1 << 20:
+        if self.buffered and self.buffered + size > 256 << 10:
             await asyncio.Event().wait()
         self.buffered += size
         try:
