@@ -27,7 +27,7 @@ _JOIN_SECS = 90.0
 _LEAVE_SECS = 5.0
 _START_SECS = 120.0
 # The head forks for each ray:// client, which now and then races with gRPC's threads. It takes 40 s to say so.
-_CLIENT_SERVER_DIED, _CLIENT_TRIES = "Starting Ray client server failed", 3
+_CLIENT_SERVER_DIED, _CLIENT_TRIES = "Initialization failure from server", 3
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)*")
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",

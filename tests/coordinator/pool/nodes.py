@@ -160,6 +160,7 @@ class Cluster:
                 "RAY_AUTH_MODE": "token",
                 "RAY_AUTH_TOKEN": "c1" * 32,
                 "RAY_worker_niceness": "0",
+                "GRPC_ENABLE_FORK_SUPPORT": "0",  # Or the head's forks also fail when no test asks for it.
                 "no_proxy": "*",
             }
         start = [RAY, "start", "--num-cpus=2", "--object-store-memory=100000000"]
