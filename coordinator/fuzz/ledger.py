@@ -44,6 +44,8 @@ class Ledger:
         groups: dict[Key, list[Fault]] = defaultdict(list)
         for fault in sorted(self._faults.values(), key=lambda f: (self._precedence(f), f.known.key.cause)):
             groups[self._root(fault)].append(fault)
+        for key in [key for key, faults in groups.items() if all(fault.symptom.unproven for fault in faults)]:
+            groups[replace(key, rule="internal-error")] += groups.pop(key)  # No try found the server down.
         findings = []
         for key, faults in groups.items():
             fault = next((each for each in faults if each.known.key == key), faults[0])
@@ -64,8 +66,6 @@ class Ledger:
         key = fault.known.key
         if culprit := self._culprit_of(fault):
             return self._root(culprit)
-        if fault.symptom.unproven:  # In no try was the server seen to be down.
-            return replace(key, rule="internal-error")
         alike = [f for k, f in self._faults.items() if (k.rule, k.cause) == (key.rule, key.cause)]
         in_subjects = sorted((f for f in alike if f.known.key.subject is not None), key=self._precedence)
         if _is_shared(fault, alike, in_subjects):

@@ -7,9 +7,8 @@ from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.transcript import Transcript
 
 _FEWEST_ROUNDS = 4
-_BYTES_PER_ROUND = (
-    4000 * 1024
-)  # Not less for a small round, in which a heap that is warming up grows as much.
+# Not less for a small round, in which a heap that is warming up grows as much.
+_BYTES_PER_ROUND = 4000 * 1024
 _CHILDREN_PER_SESSION = 0.5
 
 
