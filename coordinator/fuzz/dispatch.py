@@ -199,9 +199,7 @@ class Dispatcher:
     async def _search(self, incident: Incident, handle: Handle[FuzzWorker]) -> None:
         symptom, first = incident.symptom, incident.likeliest
         fault = None
-        # A shared server cannot be made to forget, so only its crashes can be traced to earlier cases.
-        traceable = symptom.rule == "crash" if self._shared else incident.traceable_on_a_new_server
-        if traceable and self._searches < _MAX_SEARCHES:
+        if incident.can_be_traced(shared=self._shared) and self._searches < _MAX_SEARCHES:
             await self._catch_up(handle)
             self._disturbed_by(handle)
             fault = await handle.call(FuzzWorker.blame, incident.cases, symptom, self._watch_secs)

@@ -24,10 +24,12 @@ class Incident:
     def likeliest(self) -> Suspect:
         return min(self.suspects, key=lambda suspect: (suspect.by_gateway, suspect.doubt))
 
-    @property
-    def traceable_on_a_new_server(self) -> bool:
-        """An earlier case can be behind a hang only if it has stalled the whole server."""
+    def can_be_traced(self, *, shared: bool) -> bool:
+        """To earlier cases. A shared server cannot be made to forget, so there only a crash can."""
         rule = self.symptom.rule
+        if shared:
+            return rule == "crash"
+        # An earlier case can be behind a hang only if it has stalled the whole server.
         return self.symptom.stalls_all if rule == "hang" else rule not in ("leak", "cross-talk")
 
     def add(self, suspect: Suspect, outage: Symptom) -> None:

@@ -29,11 +29,8 @@ class Histogram:
         self._highest = 0
 
     def __getstate__(self) -> tuple[dict[int, int], int, int]:
-        return (
-            dict(self.buckets()),
-            self._sum_of_rounded,
-            self._highest,
-        )  # A plain dict unpickles much faster.
+        # A plain dict unpickles much faster.
+        return dict(self.buckets()), self._sum_of_rounded, self._highest
 
     def __setstate__(self, state: tuple[dict[int, int], int, int]) -> None:
         counts, self._sum_of_rounded, self._highest = state

@@ -5,9 +5,11 @@ import sys
 
 from coordinator.fuzz.job import FuzzOptions, run_fuzz
 from coordinator.run import Run
-from farm.client import Http, Stdio
+from farm.client import Bearer, Http, Stdio
 from tests.servers.planted.truth import COMMAND
 from tests.support import SERVERS, serving
+from workers.fuzz.lab import Lab, Setup
+from workers.worker import Access
 
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
 SUPERVISED = (sys.executable, str(SERVERS / "planted" / "supervisor.py"))
@@ -24,6 +26,11 @@ def planted(transport, *flags):
 
 async def fuzz(target, listener=None, **options):
     return await run_fuzz(Run(target, FuzzOptions(**{"actors": 1, "timeout_ms": 2000} | options), listener))
+
+
+def lab_at(url, revision):
+    access = Access(Http(url, protocol=revision), timeout_secs=20, connect_timeout_secs=20)
+    return contextlib.aclosing(Lab(Setup(access, (), 0, 20), Bearer()))
 
 
 def found(report):

@@ -1,23 +1,17 @@
 """Growth is measured on a server whose sessions are slow, or else that is said."""
 
-import contextlib
-
 import pytest
 
-from farm.client import Bearer, Http
-from tests.coordinator.fuzz.planted_runs import LEGACY, planted
+from tests.coordinator.fuzz.planted_runs import LEGACY, lab_at, planted
 from workers.fuzz import player
-from workers.fuzz.lab import Lab, Setup
 from workers.fuzz.steps import Case, Step
-from workers.worker import Access
 
 
 async def churn(*flags):
     """With no time for any round, as if each session took seconds."""
     case = Case((Step("churn", "tools/list", count=20, secs=1e-9),), "session", "sessions")
     with planted("http", "--protocol", LEGACY, *flags) as target:
-        access = Access(Http(target.url, protocol=LEGACY), timeout_secs=20, connect_timeout_secs=20)
-        async with contextlib.aclosing(Lab(Setup(access, (), 0, 20), Bearer())) as lab:
+        async with lab_at(target.url, LEGACY) as lab:
             return await lab.run(case)
 
 
