@@ -48,7 +48,7 @@ class Bench:
     async def play(self, steps: Sequence[Step], patience_secs: float | None = None) -> Transcript:
         """Raises ServerGone, and CallError at a limit of our own."""
         transcript = await self._play(steps, patience_secs or self.timeout_secs)
-        if transcript.serving and any(map(_lost_its_session, transcript.exchanges)):  # It never ran.
+        if transcript.serving and any(map(_needs_another_try, transcript.exchanges)):
             transcript = await self._play(steps, patience_secs or self.timeout_secs)
         return transcript
 
@@ -159,6 +159,13 @@ class Bench:
                 self._live.remove(session)
         while len(self._retired) > _MAX_RETIRED:
             await self._retired.pop(0).close()
+
+
+def _needs_another_try(exchange: Exchange) -> bool:
+    """A dropped request is a suspect. One too large to be that may only have met another worker's crash."""
+    cut_off = exchange.failed_by(Kind.CONNECTION_LOST) and exchange.reply_is_due and not exchange.dropped
+    unheard = exchange.step.action == "request" and (cut_off or exchange.failed_by(Kind.CONNECT))
+    return unheard or _lost_its_session(exchange)
 
 
 def _lost_its_session(exchange: Exchange) -> bool:

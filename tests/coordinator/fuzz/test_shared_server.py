@@ -9,16 +9,15 @@ import pytest
 from coordinator.fuzz import job
 from coordinator.pool import Pool
 from coordinator.pool.in_process import InProcess
-from farm.client import Bearer, Http
+from farm.client import Failure, Kind
 from farm.client.http import engine
-from tests.coordinator.fuzz.planted_runs import LEGACY, MODERN, fuzz, planted
+from farm.client.http.fast_engine import FastEngine
+from tests.coordinator.fuzz.planted_runs import LEGACY, MODERN, fuzz, lab_at, planted
 from tests.farm.client.scripted import Peer
 from tests.support import wait_until
 from workers.fuzz import bench
-from workers.fuzz.lab import Lab, Setup
 from workers.fuzz.processes import listener_of
 from workers.fuzz.steps import Case, Step
-from workers.worker import Access
 
 LISTING = Case((Step("request", "tools/list"),), "listing", "an ordinary request")
 
@@ -78,8 +77,7 @@ async def test_a_server_that_lives_on_without_replying_has_not_crashed():
 )
 async def test_a_restart_between_cases_is_one_crash_and_a_retired_worker_is_none(era, flags, noticed):
     with planted("http", *flags, "--protocol", era) as target:
-        access = Access(Http(target.url, protocol=era), timeout_secs=20, connect_timeout_secs=20)
-        async with contextlib.aclosing(Lab(Setup(access, (), 0, 20), Bearer())) as lab:
+        async with lab_at(target.url, era) as lab:
             before = await lab.run(LISTING)
             owner = psutil.Process(listener_of(target.url))
             [serving] = owner.children() if flags else [owner]
@@ -98,10 +96,22 @@ async def test_one_lost_check_is_no_crash(drops, symptoms, monkeypatch):
             peer.on.clear()
         heard.writer.transport.abort()
 
-    async with Peer("fast") as peer:
-        access = Access(Http(peer.url, protocol=MODERN), timeout_secs=20, connect_timeout_secs=20)
-        async with contextlib.aclosing(Lab(Setup(access, (), 0, 20), Bearer())) as lab:
-            await lab.run(LISTING)
-            asked, peer.on["server/discover"] = len(peer.all("server/discover")), drop
-            result = await lab.run_checked(LISTING)
+    async with Peer("fast") as peer, lab_at(peer.url, MODERN) as lab:
+        await lab.run(LISTING)
+        asked, peer.on["server/discover"] = len(peer.all("server/discover")), drop
+        result = await lab.run_checked(LISTING)
     assert [symptom.rule for symptom in result.symptoms] == symptoms
+
+
+@pytest.mark.parametrize(("kind", "size"), [(Kind.CONNECT, 1), (Kind.CONNECTION_LOST, 100_000)])
+async def test_a_case_that_was_refused_during_a_restart_is_sent_again(monkeypatch, kind, size):
+    def refuse_once(self, exchange):
+        monkeypatch.undo()
+        exchange.broke(Failure(kind, "no"))
+
+    call = Step("request", "tools/call", {"name": "t", "arguments": {"text": "a" * size}})
+    async with Peer("fast") as peer, lab_at(peer.url, MODERN) as lab:
+        await lab.run(LISTING)
+        monkeypatch.setattr(FastEngine, "start", refuse_once)
+        result = await lab.run(Case((call,), "", ""))
+        assert (result.succeeded, len(peer.all("tools/call"))) == (True, 1)
