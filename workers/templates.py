@@ -102,6 +102,8 @@ def compile_fill(template: Json) -> Callable[[JsonObject], Json]:
         return itemgetter(name)
     form = REFERENCE.sub(lambda match: "${" if match[1] is None else "%s", template.replace("%", "%%"))
     names = [match[1].strip() for match in REFERENCE.finditer(template) if match[1] is not None]
+    if len(names) == 1:
+        return lambda values: form % as_text(values[names[0]])
     return lambda values: form % tuple([as_text(values[name]) for name in names])
 
 

@@ -109,7 +109,7 @@ class Session:
         """Sends a request, and whatever else the server needs before it gives the final reply."""
         request, sent = self.prepare(method, params, headers), clock()
         reply = await self.send(request, timeout_secs, on_progress)
-        if reply.ok and "task" not in (request.params or ()):
+        if reply.ok and not request.is_task:
             return reply
         return await self.follow(request, reply, sent, timeout_secs, on_progress)
 

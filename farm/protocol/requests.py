@@ -1,8 +1,7 @@
 """What the client sends, encoded once so that sending only splices in an id."""
 
 import secrets
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from itertools import chain, repeat
 
 import msgspec
@@ -17,7 +16,7 @@ from farm.protocol.tracing import trace_headers
 CLIENT_INFO = {"name": "gauntlet-farm", "version": __version__}
 OPENING = b'{"jsonrpc":"2.0","id":'
 ID_DIGITS = 10
-_WIRE = b"%%b%bContent-Length: %d\r\n\r\n%b"
+_LENGTH_AND_BODY = b"Content-Length: %d\r\n\r\n%b"
 _encode = msgspec.json.Encoder().encode
 
 
@@ -26,16 +25,25 @@ def request_ids() -> Iterator[int]:
     return chain.from_iterable(repeat(range(10 ** (ID_DIGITS - 1), 2**31)))
 
 
-@dataclass(slots=True, eq=False)
-class Request:
+class Request(msgspec.Struct, eq=False, gc=False):
     method: str
-    params: JsonObject | None
     param_headers: Headers
     headers: Headers
     template: bytes
     """The body, as a format that takes the id twice: as itself, and as the progress token."""
     wire: bytes
     """The same for HTTP/1.1, with this request's own headers. It first takes the head that all share."""
+    is_task: bool
+    _params: JsonObject | None
+    _fill: Callable[[list[Json]], JsonObject] | None = None
+    _values: list[Json] | None = None
+
+    @property
+    def params(self) -> JsonObject | None:
+        """Those of a filled form are built only here, since most calls end without anyone asking."""
+        if self._fill is None or self._values is None:
+            return self._params
+        return (self._params or {}) | self._fill(self._values)  # Its session may have added to them.
 
     def body(self, request_id: int) -> bytes:
         return self.template % (request_id, request_id)
@@ -45,26 +53,36 @@ class RequestForm:
     """A request that is encoded but for some values in its params, each of which stands there as `HOLE`."""
 
     HOLE = secrets.token_hex(12)
-    __slots__ = ("_headers", "_length", "_template", "request")
+    __slots__ = ("_fill", "_length", "_like", "_template", "_wire")
 
-    def __init__(self, request: Request) -> None:
-        self.request, hole = request, jsontext.dumps(self.HOLE)
-        self._headers = _as_format(render(request.headers))
+    def __init__(self, request: Request, fill: Callable[[list[Json]], JsonObject]) -> None:
+        """`fill` gives the params with these values in their holes."""
+        self._like, self._fill, hole = request, fill, jsontext.dumps(self.HOLE)
         self._template = _as_format(request.template).replace(hole, b"%b")
+        self._wire = _as_format(b"%b" + _as_format(render(request.headers))) + _LENGTH_AND_BODY
         self._length = len(request.body(next(request_ids())).replace(hole, b""))
 
-    def filled(self, params: JsonObject, values: list[Json]) -> Request:
-        """`params` has these values in its holes, in this order."""
-        like, length, parts = self.request, self._length, []
-        for value in values:
+    def filled(self, holes: list[Callable[[JsonObject], Json]], variables: JsonObject) -> Request:
+        like, length, values, parts = self._like, self._length, [], []
+        for hole in holes:
+            values.append(value := hole(variables))
             is_simple = (type(value) is str and value.isascii()) or type(value) is int
             part = _encode(value) if is_simple else jsontext.dumps(value)
             length += len(part)
             parts.append(part.replace(b"%", b"%%"))
         template = self._template % tuple(parts)
-        wire = _WIRE % (self._headers, length, template)
-        params = (like.params or {}) | params  # Its session may have added to them.
-        return Request(like.method, params, like.param_headers, like.headers, template, wire)
+        wire = self._wire % (length, template)
+        return Request(
+            like.method,
+            like.param_headers,
+            like.headers,
+            template,
+            wire,
+            like.is_task,
+            like._params,
+            self._fill,
+            values,
+        )
 
 
 def build_request(
@@ -92,8 +110,8 @@ def build_request(
     tail, ending = (tail.removesuffix(b"0}}}"), b"%d}}}") if progress else (tail, b"%.0a")
     length = len(OPENING) + ID_DIGITS + len(tail) + (ID_DIGITS + len(b"}}}") if progress else 0)
     template = b"%b%%d%b%b" % (OPENING, _as_format(tail), ending)
-    wire = _WIRE % (_as_format(render(headers)), length, template)
-    return Request(method, params, param_headers, headers, template, wire)
+    wire = b"%b" + _as_format(render(headers)) + _LENGTH_AND_BODY % (length, template)
+    return Request(method, param_headers, headers, template, wire, "task" in (params or ()), params)
 
 
 def subscription(server_capabilities: JsonObject) -> JsonObject | None:

@@ -56,7 +56,7 @@ class Variant:
         self._step, self._params, self._traced = step, params, plan.traceparent
         self._holes: list[Callable[[JsonObject], Json]] = []
         self._build = _builder(params, self._holes) if step.templated else None
-        self._forms: dict[str, RequestForm | None] = {}
+        self._forms: dict[str, Request | RequestForm | None] = {}
         """By revision. None where it cannot be encoded ahead."""
 
     def request(self, session: Session, values: TurnValues) -> Request:
@@ -64,18 +64,19 @@ class Variant:
             form = self._forms[session.revision]
         except KeyError:
             form = self._forms[session.revision] = self._encode_ahead(session)
-        if self._build is None:
-            return form.request if form else self.afresh(session, self._params, values)
-        found = [hole(values) for hole in self._holes]
-        params = self._build(found)
-        return form.filled(params, found) if form else self.afresh(session, params, values)
+        if isinstance(form, Request):
+            return form
+        if form is not None:
+            return form.filled(self._holes, values)
+        params = self._build([hole(values) for hole in self._holes]) if self._build else self._params
+        return self.afresh(session, params, values)
 
     def afresh(self, session: Session, params: JsonObject, values: TurnValues) -> Request:
         sent = with_new_trace(params) if self._traced else params
         headers = self._step.headers_for(params) + self._step.own_headers(values.__getitem__)
         return session.prepare(self._step.method, sent, headers)
 
-    def _encode_ahead(self, session: Session) -> RequestForm | None:
+    def _encode_ahead(self, session: Session) -> Request | RequestForm | None:
         marked = self._build([RequestForm.HOLE] * len(self._holes)) if self._build else self._params
         beside_arguments = {key: value for key, value in marked.items() if key != "arguments"}
         # A variable there may have to go into a header too.
@@ -85,14 +86,22 @@ class Variant:
             or (self._holes and (self._step.mirrors or RequestForm.HOLE in str(beside_arguments)))
         ):
             return None
-        return RequestForm(self.afresh(session, marked, TurnValues()))
+        request = self.afresh(session, marked, TurnValues())
+        return RequestForm(request, self._build) if self._build else request
 
 
 class CompiledStep:
-    __slots__ = ("_checks", "_is_read", "_needs_whole", "_saves", "step", "tally", "variants")
+    __slots__ = ("_checks", "_is_read", "_needs_whole", "_saves", "following", "step", "tally", "variants")
 
-    def __init__(self, step: FlowStep, plan: Plan, tally: Tally, first_variant: int) -> None:
-        self.step, self.tally = step, tally
+    def __init__(
+        self,
+        step: FlowStep,
+        plan: Plan,
+        tally: Tally,
+        first_variant: int,
+        following: "CompiledStep | None" = None,
+    ) -> None:
+        self.step, self.tally, self.following = step, tally, following
         self.variants = cycle([Variant(step, params, plan) for params in step.variants_from(first_variant)])
         self._needs_whole = bool(step.paging or (step.expect and step.expect.error))
         self._is_read = step.expect is None
@@ -105,7 +114,7 @@ class CompiledStep:
         """Whether a successful reply surely passes, with its variables saved. If not, `settle` has the word."""
         if self._needs_whole:
             return False
-        if self._is_read and result != screen.passed and not screen.passes(result, request.params):
+        if self._is_read and result != screen.passed and not screen.passes(result, request):
             return False
         try:
             for check in self._checks:
@@ -140,7 +149,9 @@ def _builder(value: Json, holes: list[Callable[[JsonObject], Json]]) -> Callable
 
 
 def _checks(expect: Expectation) -> Iterator[Callable[[ResultStatus, bytes, TurnValues], bool]]:
-    if expect.contains is not None:
+    if (text := expect.contains) is not None and "${" not in text:
+        yield lambda result, raw, values: text in result.text()
+    elif expect.contains is not None:
         part = compile_fill(expect.contains)
         yield lambda result, raw, values: as_text(part(values)) in result.text()
     if (pattern := expect.matches) is not None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count, cycle
 
@@ -10,12 +11,11 @@ from farm.client.buffers import OUT_OF_MEMORY
 from farm.client.transport import clock
 from farm.jsontext import Json, JsonObject
 from farm.protocol.messages import UNFINISHED, Message
-from farm.protocol.requests import Request
 from farm.redaction import Redactor, secrets_in_headers
 from workers.storm.checks import next_page, settle
 from workers.storm.compiled import CompiledStep, TurnValues, Variant
 from workers.storm.dispatcher import Dispatcher
-from workers.storm.plan import Flow, Plan
+from workers.storm.plan import Flow, FlowStep, Plan
 from workers.storm.recorder import Recorder
 from workers.storm.schedule import Shard
 from workers.storm.sessions import Sessions
@@ -54,32 +54,31 @@ class FlowCrew:
         self.error_text = plan.access.error_text
         self.think_secs = plan.habits.think_secs if plan.habits else None
         """Between two steps, where the first does not say."""
-        self._budget = budget
+        self.budget = budget
+        """The calls that are left of `--requests`."""
         first_variant = first_turn // len(plan.traffic.deck)
-        compiled = [
-            (
-                flow,
-                [CompiledStep(step, plan, recorder.tallies[step.row], first_variant) for step in flow.steps],
-            )
-            for flow in plan.traffic.flows
-        ]
+
+        def linked(steps: Sequence[FlowStep]) -> CompiledStep:
+            following = None
+            for step in reversed(steps):
+                following = CompiledStep(step, plan, recorder.tallies[step.row], first_variant, following)
+            assert following
+            return following
+
+        compiled = [(flow, linked(flow.steps)) for flow in plan.traffic.flows]
         self.turns = cycle([compiled[flow] for flow in plan.traffic.deck_from(first_turn)])
 
     def hire(self, dispatcher: Dispatcher) -> "FlowCaller":
         return FlowCaller(self, dispatcher)
 
-    def spend(self) -> bool:
-        """Takes one call from `--requests`, if any is left."""
-        return self._budget is None or self.forgo(1) == 1
-
     def refund(self) -> None:
-        if self._budget is not None:
-            self._budget += 1
+        if self.budget is not None:
+            self.budget += 1
 
     def forgo(self, calls: int) -> int:
-        if self._budget is not None:
-            calls = min(calls, self._budget)
-            self._budget -= calls
+        if self.budget is not None:
+            calls = min(calls, self.budget)
+            self.budget -= calls
         return calls
 
 
@@ -91,8 +90,7 @@ class FlowCaller(TimedCall):
         "_crew",
         "_cursors",
         "_ended",
-        "_place",
-        "_steps",
+        "_step",
         "_values",
         "_variant",
         "_was_due",
@@ -100,14 +98,14 @@ class FlowCaller(TimedCall):
     )
 
     _client: Client
-    _steps: list[CompiledStep]
+    _step: CompiledStep
     _values: TurnValues
     _variant: Variant
 
     def __init__(self, crew: FlowCrew, dispatcher: Dispatcher) -> None:
         super().__init__(crew.recorder, dispatcher)
         self._crew = crew
-        self._place = self._ended = 0
+        self._ended = 0
         self._cursors: list[Json] = []
         """Of the pages that this step has had."""
         self._was_due = self.has_paused = False
@@ -116,67 +114,89 @@ class FlowCaller(TimedCall):
     def start(self, due: int | None, client: Client | None = None) -> bool:
         """`client` is a user's own."""
         crew = self._crew
-        if not crew.spend():
+        if crew.budget is not None and not crew.forgo(1):
             return False
-        flow, self._steps = next(crew.turns)
-        self._due, self._was_due, self._place, self.has_paused = due, due is not None, 0, False
+        flow, step = next(crew.turns)
+        self._due, self._was_due, self.has_paused = due, due is not None, False
         if at_hand := crew.sessions.at_hand(client):
-            self._begin(flow, *at_hand)
+            self._client, self._session, of_session = at_hand
+            self._values = crew.variables.for_turn(flow, of_session)
+            self._take(step)
         else:
-            self._tally, self.sent = self._steps[0].tally, clock()
+            self._step, self._tally, self.sent = step, step.tally, clock()
             self._wait_for(self._begin_in_session(flow, client))
         return True
 
     def answered(self, message: Message, raw: bytes, now: int, is_last: bool = False) -> None:
-        step, result, request = self._steps[self._place], message.result, self.request
+        step, result, request = self._step, message.result, self.request
         if result is not None and message.error is None:
             is_unfinished = result.resultType in UNFINISHED
-            if not is_last and (is_unfinished or "task" in (request.params or ())):
+            if (is_unfinished or request.is_task) and not is_last:
                 self._wait_for(self._follow(message, raw))
                 return
             if not (is_unfinished or result.isError) and step.passes(
                 result, raw, request, self._variant.screen, self._values
             ):
-                self._record(None, now)
-                self._go_on(True)
+                due, self._tally, self._due, self._ended = self._due or self.sent, None, None, now
+                self._recorder.succeeded(step.tally, due, self.sent, now, self, self._timeout_micros)
+                self._go_on(step.following)
                 return
-        try:
-            reply = Reply.read(message, raw)
-        except MemoryError:
-            self.failed(OUT_OF_MEMORY)
-            return
-        params, values = request.params or {}, self._values
-        failure = settle(step.step, params, reply, values, values.__getitem__, self._crew.error_text)
-        self._record(failure, now)
-        if not failure and (page := next_page(step.step, params, reply, self._cursors)) and self._may_go_on():
-            self._send(self._variant.afresh(self._session, page, values))
-        else:
-            self._cursors.clear()
-            self._go_on(not failure)
+        self._read_whole(message, raw, now)
 
     def failed(self, failure: Failure) -> None:
         self._record(failure, clock())
         self._cursors.clear()
         self._wait_for(self._release(failure))  # Not at once: this may run inside `start`.
 
-    def _begin(self, flow: Flow, client: Client, of_session: JsonObject) -> None:
-        self._client, self._session = client, client.session
-        self._values = self._crew.variables.for_turn(flow, of_session)
-        self._take_step()
-
-    def _take_step(self) -> None:
-        self._variant = variant = next(self._steps[self._place].variants)
-        self._send(variant.request(self._session, self._values))
-
-    def _send(self, request: Request) -> None:
-        self.request, self._tally, self.sent = request, self._steps[self._place].tally, clock()
-        if secs := self._steps[self._place].step.timeout_secs:
+    def _take(self, step: CompiledStep, page: JsonObject | None = None) -> None:
+        if page is None:
+            self._variant = variant = next(step.variants)
+            self.request = variant.request(self._session, self._values)
+        else:
+            self.request = self._variant.afresh(self._session, page, self._values)
+        self._step, self._tally, self._timeout_micros = step, step.tally, self._recorder.timeout_micros
+        self.sent = clock()
+        if secs := step.step.timeout_secs:
             self._timeout_micros = int(secs * 1e6)
             if self._timeout_micros < self._recorder.timeout_micros:  # Sooner than the dispatcher looks.
                 asyncio.get_running_loop().call_later(secs + 0.002, lambda: self.expire(clock()))
-        else:
-            self._timeout_micros = self._recorder.timeout_micros
         self._session.transport.send(self)
+
+    def _go_on(self, following: CompiledStep | None, *, has_thought: bool = False) -> None:
+        """With no step following, the turn is over."""
+        crew, dispatcher = self._crew, self._dispatcher
+        if not has_thought and (span := self._step.step.think_secs or (following and crew.think_secs)):
+            self.has_paused = following is None
+            if span[1]:
+                self._wait_for(self._think(crew.variables.random.uniform(*span), following))
+                return
+        if following and self._may_go_on():
+            self._take(following)
+        elif not crew.sessions.put_back(self._client):
+            self._wait_for(self._release(None))
+        elif not (self._ended < dispatcher.keep_going_until and not has_thought and self.start(None)):
+            dispatcher.free(self, self._ended)
+
+    def _may_go_on(self) -> bool:
+        # In an open loop, the later calls of a turn that was due in time are due too.
+        crew, dispatcher = self._crew, self._dispatcher
+        has_time = not dispatcher.stopped and (self._was_due or clock() < dispatcher.end)
+        return has_time and (crew.budget is None or crew.forgo(1) == 1)
+
+    def _read_whole(self, message: Message, raw: bytes, now: int) -> None:
+        try:
+            reply = Reply.read(message, raw)
+        except MemoryError:
+            self.failed(OUT_OF_MEMORY)
+            return
+        step, params, values = self._step, self.request.params or {}, self._values
+        failure = settle(step.step, params, reply, values, values.__getitem__, self._crew.error_text)
+        self._record(failure, now)
+        if not failure and (page := next_page(step.step, params, reply, self._cursors)) and self._may_go_on():
+            self._take(step, page)
+        else:
+            self._cursors.clear()
+            self._go_on(None if failure else step.following)  # A step that fails ends the turn.
 
     def _record(self, failure: Failure | None, now: int) -> None:
         tally, due = self._tally, self._due or self.sent
@@ -185,40 +205,15 @@ class FlowCaller(TimedCall):
         if failure is None:
             self._recorder.succeeded(tally, due, self.sent, now, self, self._timeout_micros)
         else:
-            if self._steps[self._place].step.headers:
+            if self._step.step.headers:
                 secrets = Redactor(secrets_in_headers(self.request.param_headers))
                 failure = replace(failure, message=secrets(failure.message))
             self._recorder.failed(tally, failure, due, self.sent, now, self)
 
-    def _go_on(self, succeeded: bool) -> None:
-        """A step that fails ends the turn."""
-        own_span = self._steps[self._place].step.think_secs
-        self._place += 1
-        has_more = succeeded and self._place < len(self._steps)
-        self.has_paused = not has_more and own_span is not None
-        span = own_span or (self._crew.think_secs if has_more else None)
-        if span and span[1]:
-            self._wait_for(self._think(self._crew.variables.random.uniform(*span), has_more))
-        else:
-            self._step_or_end(has_more)
-
-    def _step_or_end(self, has_more: bool) -> None:
-        if has_more and self._may_go_on():
-            self._take_step()
-        elif self._crew.sessions.put_back(self._client):
-            self._dispatcher.free(self, self._ended)
-        else:
-            self._wait_for(self._release(None))
-
-    def _may_go_on(self) -> bool:
-        # In an open loop, the later calls of a turn that was due in time are due too.
-        dispatcher = self._dispatcher
-        return not dispatcher.stopped and (self._was_due or clock() < dispatcher.end) and self._crew.spend()
-
-    async def _think(self, secs: float, has_more: bool) -> None:
+    async def _think(self, secs: float, following: CompiledStep | None) -> None:
         has_time = await self._dispatcher.pause(secs)
         self._task = None
-        self._step_or_end(has_more and has_time)
+        self._go_on(following if has_time else None, has_thought=True)
 
     async def _release(self, failure: Failure | None) -> None:
         await self._crew.sessions.release(self._client)
@@ -230,17 +225,21 @@ class FlowCaller(TimedCall):
             client, of_session = await self._crew.sessions.acquire(own)
         except CallError as error:
             self._task = None
-            self._miss_turn(error.failure)
+            self._miss_turn(flow, error.failure)
         else:
             # The handshake is timed apart, so the call's due time moves on by as much.
             self._task, self._due = None, self._due and self._due + clock() - self.sent
-            self._begin(flow, client, of_session)
+            self._client, self._session = client, client.session
+            self._values = self._crew.variables.for_turn(flow, of_session)
+            self._take(self._step)
 
-    def _miss_turn(self, failure: Failure) -> None:
+    def _miss_turn(self, flow: Flow, failure: Failure) -> None:
         """It got no session. In a closed loop no call was due, so no tool is charged."""
         crew, self._tally, now = self._crew, None, clock()
         crew.refund()
         if self._due or failure.kind == Kind.OUR_LIMIT:
-            for step in self._steps[: crew.forgo(len(self._steps))]:
-                self._recorder.failed(step.tally, failure, self._due or self.sent, self.sent, now)
+            for step in flow.steps[: crew.forgo(len(flow.steps))]:
+                self._recorder.failed(
+                    crew.recorder.tallies[step.row], failure, self._due or self.sent, self.sent, now
+                )
         self._dispatcher.free(self, now, failure)

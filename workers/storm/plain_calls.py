@@ -88,7 +88,7 @@ class PlainCaller(TimedCall):
             self._recorder.answered(tally, message, raw, due or self.sent, self.sent, now, self)
         elif (
             result != self._screen.passed
-            and not self._screen.passes(result, self.request.params)
+            and not self._screen.passes(result, self.request)
             and (words := self._error_text.in_reply(Reply.read(message, raw), self.request.params or {}))
             is not None
         ):

@@ -20,6 +20,7 @@ from workers.storm.delta import (
     UserTally,
 )
 from workers.storm.gauges import LONG_STALL
+from workers.storm.histogram import EXACT_BELOW
 from workers.storm.journal import Journal, Traceable
 from workers.storm.streaks import Streaks
 from workers.storm.trouble import TroubleLog
@@ -69,7 +70,10 @@ class Recorder:
     ) -> None:
         """`timeout_micros` is the call's own, if it has one."""
         if (micros := (now - due) // 1000) < self._quick_micros and micros < self.journal.floor_micros:
-            tally.latency.record(micros)
+            if micros < EXACT_BELOW:
+                tally.latency.counts[micros] += 1
+            else:
+                tally.latency.record(micros)
             if self._open_loop:
                 tally.from_send.record((now - sent) // 1000)
             if sent > tally.last_success:

@@ -4,9 +4,9 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from farm.jsontext import JsonObject
 from farm.protocol.error_text import ErrorText
 from farm.protocol.messages import DECODE_ERRORS, ResultStatus
+from farm.protocol.requests import Request
 
 _LONGEST_KEPT = 8192
 _NO_RESULT = ResultStatus(isError=object())
@@ -25,14 +25,14 @@ class TextScreen:
         self.passed = _NO_RESULT
         """The latest that did. One that equals it, byte for byte, needs no second look."""
 
-    def passes(self, result: ResultStatus, params: JsonObject | None) -> bool:
+    def passes(self, result: ResultStatus, request: Request) -> bool:
         content, structured = result.content, result.structuredContent
         if self._rule is not None:
             try:
                 text, outline = result.text(), _outline(structured) if structured else None
             except DECODE_ERRORS:
                 return False
-            if params is None or (outline and not text):
+            if (params := request.params) is None or (outline and not text):
                 return False
             if self._rule.in_text(text, outline, params["name"], params.get("arguments")) is not None:
                 return False
