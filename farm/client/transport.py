@@ -42,6 +42,10 @@ class Call:
         """May run inside `send`, so it must not send again at once."""
         raise NotImplementedError
 
+    def is_familiar(self, message: Message, raw: bytes) -> bool:
+        """Whether all but a little of it is as in a reply that was within the limits."""
+        return False
+
     def progressed(self, now: int) -> None:
         """A progress notification came for it."""
 

@@ -135,7 +135,7 @@ class FlowCaller(TimedCall):
                 self._wait_for(self._follow(message, raw))
                 return
             if not (is_unfinished or result.isError) and step.passes(
-                result, raw, request, self._variant.screen, self._values
+                result, raw, request, self._screen, self._values
             ):
                 due, self._tally, self._due, self._ended = self._due or self.sent, None, None, now
                 self._recorder.succeeded(step.tally, due, self.sent, now, self, self._timeout_micros)
@@ -151,7 +151,7 @@ class FlowCaller(TimedCall):
     def _take(self, step: CompiledStep, page: JsonObject | None = None) -> None:
         if page is None:
             self._variant = variant = next(step.variants)
-            self.request = variant.request(self._session, self._values)
+            self.request, self._screen = variant.request(self._session, self._values), variant.screen
         else:
             self.request = self._variant.afresh(self._session, page, self._values)
         self._step, self._tally, self._timeout_micros = step, step.tally, self._recorder.timeout_micros

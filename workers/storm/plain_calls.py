@@ -58,9 +58,7 @@ class PlainCrew:
 
 
 class PlainCaller(TimedCall):
-    __slots__ = ("_error_text", "_plain_micros", "_screen", "_send", "_turns")
-
-    _screen: TextScreen
+    __slots__ = ("_error_text", "_plain_micros", "_send", "_turns")
 
     def __init__(self, crew: PlainCrew, dispatcher: Dispatcher) -> None:
         super().__init__(crew.recorder, dispatcher)

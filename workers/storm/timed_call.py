@@ -8,10 +8,12 @@ from farm import jsontext
 from farm.client import CallError, Reply
 from farm.client.session import Session
 from farm.client.transport import Call, Transport, clock
+from farm.protocol.limits import ALWAYS_SHALLOW_BYTES
 from farm.protocol.messages import Message, read_messages
 from workers.storm.delta import Drop, Tally
 from workers.storm.dispatcher import Dispatcher
 from workers.storm.recorder import Recorder
+from workers.storm.text_errors import TextScreen
 
 
 class TimedCall(Call):
@@ -22,12 +24,14 @@ class TimedCall(Call):
         "_due",
         "_progressed",
         "_recorder",
+        "_screen",
         "_session",
         "_tally",
         "_task",
         "_timeout_micros",
     )
 
+    _screen: TextScreen
     _session: Session
 
     def __init__(self, recorder: Recorder, dispatcher: Dispatcher) -> None:
@@ -47,6 +51,11 @@ class TimedCall(Call):
     def answered(self, message: Message, raw: bytes, now: int, is_last: bool = False) -> None:
         """With `is_last`, the call has been followed as far as it goes."""
         raise NotImplementedError
+
+    def is_familiar(self, message: Message, raw: bytes) -> bool:
+        passed = self._screen.passed
+        rest = len(raw) - len(passed.content) - len(passed.structuredContent)
+        return rest <= ALWAYS_SHALLOW_BYTES and message.result == passed
 
     def progressed(self, now: int) -> None:
         if self._tally is not None and self._progressed != self.sent:

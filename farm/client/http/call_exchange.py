@@ -146,6 +146,21 @@ class CallExchange(ResponseReader):
         self._transport.start(following)
 
 
+class StreamRemainder(ResponseReader):
+    """What is left of a stream whose reply the connection has read by itself."""
+
+    def __init__(self, transport: SessionState) -> None:
+        super().__init__("POST", transport.url, ())
+        self._transport = transport
+        transport.stream_lingers(self)
+
+    def on_end(self, content: bytes) -> None:
+        self._transport.stream_ended(self)
+
+    def on_failure(self, failure: Failure) -> None:
+        self._transport.stream_ended(self)
+
+
 def _json_rpc_error(content: bytes) -> tuple[Message, bytes] | None:
     try:
         message, raw = read_messages(content)[0]

@@ -14,6 +14,7 @@ import httptools
 
 from farm.client.buffers import OUT_OF_MEMORY
 from farm.client.http.engine import HttpExchange, closed_as_idle, network_failure
+from farm.client.http.head_layout import LONGEST_HEAD, NO_LAYOUT, layout_of
 from farm.client.transport import Call, clock
 from farm.errors import CallError, Failure, Kind
 from farm.protocol.limits import (
@@ -26,21 +27,9 @@ from farm.protocol.limits import (
 from farm.protocol.messages import DECODE_ERRORS, PROGRESS, decode
 
 _CHUNKED = -1
-_LONGEST_REGULAR_HEAD = 4096
 _CR, _LF = b"\r\n"  # As numbers, which `in` finds with memchr.
 _LAST_CHUNK = b"0\r\n\r\n"
 _UNREADABLE = (*DECODE_ERRORS, CallError, MemoryError)
-# A success that keeps its connection, with no cookie or compression. `(?(1)(?!))` fails if group 1 has
-# matched, and `(?(1)|(?!))` unless it has: there is one type and one framing, and a stream has no length.
-_regular_head = re.compile(
-    rb"""HTTP/1\.1\ 200\ [ -~]*\r\n (?: (?i:
-        content-type:\ (?(1)(?!)) (application/json | (text/event-stream)) [ -~]*
-      | (?(3)(?!)) (content-length:\ ([1-9]\d{0,8}) | transfer-encoding:\ chunked)
-      | connection:\ keep-alive
-      | (?!content-(?:type|length|encoding)|transfer-|set-cookie|(?:proxy-)?connection|upgrade) [\w-]+:[ -~]*
-    ) \r\n )* \r\n (?(1)|(?!)) (?(3)|(?!)) (?(2)(?(4)(?!)))""",
-    re.VERBOSE,
-).match
 # A chunk that is one message: its event's id, and the message. With DOTALL, `.*` jumps to the end without a scan.
 _json_chunk = re.compile(rb"[0-9a-fA-F]+\r\n()(\{.*\})\n?\r\n", re.DOTALL).fullmatch
 _event_chunk = re.compile(
@@ -51,8 +40,13 @@ _event_chunk = re.compile(
 class ConnectionPool(ABC):
     """What connections share."""
 
-    def __init__(self, exchange_for: Callable[[Call], HttpExchange]) -> None:
-        self.exchange_for = exchange_for
+    def __init__(
+        self, exchange_for: Callable[[Call], HttpExchange], remainder: Callable[[], HttpExchange]
+    ) -> None:
+        self.exchange_for, self.remainder = exchange_for, remainder
+        """`remainder` reads what is left of a stream after its reply."""
+        self.layout = NO_LAYOUT
+        """Of the latest regular head."""
         self.connections: set[Connection] = set()
         self.idle: list[Connection] = []
         self.resent = 0
@@ -95,7 +89,7 @@ class Connection(asyncio.Protocol):
         self._head, self._length, self._chunk = b"", 0, _json_chunk
         """The latest regular head, and what it says of its body."""
         self._has_head = False
-        """That head is the one of `call`, whose reply is still to come."""
+        """That head is of the response that is being read, and the parser has not been given it."""
         self._parser = httptools.HttpResponseParser(self)
         self._exchange: HttpExchange | None = None
         self._headers: dict[str, str] = {}
@@ -133,10 +127,10 @@ class Connection(asyncio.Protocol):
             at = 0
         elif self._head and data.startswith(self._head):
             at = len(self._head)
-        elif head := _regular_head(data, 0, _LONGEST_REGULAR_HEAD):
-            self._head, is_stream, length = head.group(0, 2, 4)
-            self._length = int(length) if length else _CHUNKED
-            self._chunk, at = _event_chunk if is_stream else _json_chunk, head.end()
+        elif head := self._pool.layout.match(data, 0, LONGEST_HEAD) or self._in_another_layout(data):
+            self._head, length = head.group(0, 1)
+            self._length, at = int(length) if length else _CHUNKED, head.end()
+            self._chunk = _event_chunk if self._pool.layout.is_stream else _json_chunk
         else:
             self._hand_over(call, data)
             return
@@ -156,17 +150,24 @@ class Connection(asyncio.Protocol):
                     is_last = True
                 else:
                     break
-                if len(body) > ALWAYS_SHALLOW_BYTES:
-                    check_nesting(body)
                 message = decode(body)
+                if len(body) > ALWAYS_SHALLOW_BYTES and not call.is_familiar(message, body):
+                    check_nesting(body)
             except _UNREADABLE:
                 break
-            if is_last and message.id == call.id and message.method is None:
-                self.call, self._has_head = None, False
-                self._freed = now = clock()
-                self._idle.append(self)  # First, so that the next call takes this connection.
-                call.answered(message, body, now)
-                return
+            if message.id == call.id and message.method is None:
+                if is_last:
+                    self.call, self._has_head = None, False
+                    self._freed = now = clock()
+                    self._idle.append(self)  # First, so that the next call takes this connection.
+                    call.answered(message, body, now)
+                    return
+                if end == len(data) and self._chunk is _event_chunk:
+                    self.call, now = None, clock()
+                    self._adopt(self._pool.remainder(), call.sent)
+                    self._answering = True
+                    call.answered(message, body, now)
+                    return
             # Only an event with no id may be passed over: the shared reader resumes from the last id.
             if is_last or message.method != PROGRESS or event_id is not None:
                 break
@@ -175,6 +176,10 @@ class Connection(asyncio.Protocol):
         else:
             return
         self._hand_over(call, data[at:])
+
+    def _in_another_layout(self, data: bytes) -> re.Match[bytes] | None:
+        self._pool.layout = layout_of(data) or self._pool.layout
+        return self._pool.layout.match(data, 0, LONGEST_HEAD)
 
     def _hand_over(self, call: Call, unread: bytes) -> None:
         """To the HTTP parser and the reader that both engines share. They start again from the head."""
@@ -195,6 +200,12 @@ class Connection(asyncio.Protocol):
         if exchange is None:
             self.drop()  # Nobody asked: often a 408 that comes before an idle connection is closed.
             return
+        if self._has_head:  # The reply has been read, and the parser has heard nothing of its stream.
+            self._has_head = False
+            if data == _LAST_CHUNK:
+                self._end(exchange, keep_alive=True)
+                return
+            data = self._head + data
         self._answering = True
         self._head_bytes += len(data)
         try:
@@ -210,15 +221,18 @@ class Connection(asyncio.Protocol):
         if self._exchange is None:
             return
         if self._complete:
-            self._exchange = None
-            if self._keep_alive:
-                self._freed = clock()
-                self._idle.append(self)
-            else:
-                self.drop()
-            exchange.end()
+            self._end(exchange, keep_alive=self._keep_alive)
         elif self._head_bytes > MAX_HEADER_BYTES:
             self._break(HEAD_TOO_LARGE)
+
+    def _end(self, exchange: HttpExchange, *, keep_alive: bool) -> None:
+        self._exchange = None
+        if keep_alive:
+            self._freed = clock()
+            self._idle.append(self)
+        else:
+            self.drop()
+        exchange.end()
 
     def on_message_begin(self) -> None:
         if self._complete:

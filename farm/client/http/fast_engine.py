@@ -37,8 +37,14 @@ def _opening(method: str, url: str) -> tuple[bytes, bytes]:
 
 
 class FastEngine(ConnectionPool):
-    def __init__(self, url: str, tls: Tls, exchange_for: Callable[[Call], HttpExchange]) -> None:
-        super().__init__(exchange_for)
+    def __init__(
+        self,
+        url: str,
+        tls: Tls,
+        exchange_for: Callable[[Call], HttpExchange],
+        remainder: Callable[[], HttpExchange],
+    ) -> None:
+        super().__init__(exchange_for, remainder)
         self._loop = asyncio.get_running_loop()
         scheme, self._host, self._port = origin(url)
         self._context = ssl_context(tls) if scheme == "https" else None

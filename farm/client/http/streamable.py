@@ -2,7 +2,7 @@
 
 from farm.client.bearer import Bearer
 from farm.client.http.base import proxy_for
-from farm.client.http.call_exchange import CallExchange
+from farm.client.http.call_exchange import CallExchange, StreamRemainder
 from farm.client.http.fast_connection import Connection
 from farm.client.http.fast_engine import FastEngine, request_head
 from farm.client.http.responses import Receipt
@@ -34,7 +34,7 @@ class StreamableTransport(SessionState):
 
             self.engine, self._engine = "httpx", HttpxEngine(target.tls, proxy)
         else:
-            fast = FastEngine(target.url, target.tls, self._exchange_for)
+            fast = FastEngine(target.url, target.tls, self._exchange_for, self._remainder)
             self.engine, self._engine, self._idle = "fast", fast, fast.idle
 
     def send(self, call: Call) -> None:
@@ -92,6 +92,9 @@ class StreamableTransport(SessionState):
     def _exchange_for(self, call: Call) -> CallExchange:
         self.calls.add(call)
         return CallExchange(self, call)
+
+    def _remainder(self) -> StreamRemainder:
+        return StreamRemainder(self)
 
     def _withdraw(self, call: Call) -> Failure | None:
         if self.resumable and call.request.method not in ("initialize", "server/discover"):

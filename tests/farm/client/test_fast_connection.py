@@ -7,7 +7,7 @@ from unittest.mock import Mock
 import pytest
 
 from farm.client import Bearer, Http
-from farm.client.http import fast_connection
+from farm.client.http import fast_connection, head_layout
 from farm.client.http.streamable import StreamableTransport
 from farm.client.transport import Call, clock
 from farm.protocol.requests import build_request
@@ -27,6 +27,8 @@ REGULAR = {
     "chunked": [STREAM_HEAD.replace(b"text/event-stream", b"application/json") + chunk(REPLY) + LAST_CHUNK],
     "event": [STREAM_HEAD + END],
     "late event": [UVICORN, chunk(b"event: message\r\nid: 7\r\ndata: %b\r\n\r\n" % REPLY) + LAST_CHUNK],
+    "late end": [UVICORN, chunk(event(REPLY)), LAST_CHUNK],
+    "more after the reply": [STREAM_HEAD + chunk(event(REPLY)), chunk(b": ping\n\n"), LAST_CHUNK],
     "progress": [STREAM_HEAD + PROGRESS + PROGRESS + END],
     "late progress": [STREAM_HEAD, PROGRESS, PROGRESS + END],
 }
@@ -70,7 +72,7 @@ async def hear(reads):
     transport.send(call)
     for data in filter(None, reads):
         connection.data_received(data)
-    await asyncio.sleep(0)
+        await asyncio.sleep(0)
     is_kept = connection in pool.idle
     connection.connection_lost(None)
     return (call.heard, is_kept, dict(transport.headers).get("Cookie")), call.carrier is connection
@@ -108,7 +110,7 @@ async def test_any_response_is_read_as_the_parser_reads_it(form, monkeypatch):
         outcome, alone = await hear(reads)
         unaided += alone
         with monkeypatch.context() as patched:
-            patched.setattr(fast_connection, "_regular_head", lambda *_: None)
+            patched.setattr(fast_connection, "layout_of", lambda data: None)
             assert await hear(reads) == (outcome, False), reads
     assert unaided
 
@@ -116,3 +118,10 @@ async def test_any_response_is_read_as_the_parser_reads_it(form, monkeypatch):
 async def test_an_empty_body_is_not_waited_for():
     (heard, is_kept, _), _ = await hear([response(b"")])
     assert (heard, is_kept) == (["bad-reply"], True)
+
+
+async def test_a_server_whose_headers_are_never_alike_is_still_read(monkeypatch):
+    monkeypatch.setattr(head_layout, "_layouts", {})
+    outcomes = [await hear([response(REPLY, headers=[f"X-{n}: a"])]) for n in range(300)]
+    assert all(outcome == ([REPLY], True, None) for outcome, _ in outcomes)
+    assert [alone for _, alone in outcomes] == [True] * 256 + [False] * 44

@@ -62,7 +62,7 @@ async def engine_to(version, body, piece=1 << 30, ending=lambda tls: b""):
     async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
         url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/"
         async with contextlib.AsyncExitStack() as stack, asyncio.timeout(60):
-            engine = FastEngine(url, Tls(CA.cert_pem.bytes()), lambda call: None)
+            engine = FastEngine(url, Tls(CA.cert_pem.bytes()), lambda call: None, lambda: None)
             stack.push_async_callback(engine.close)
             yield engine
 

@@ -11,7 +11,8 @@ from farm import jsontext
 from farm.client import Reply
 from farm.client.session import Session
 from farm.protocol.error_text import ErrorText
-from farm.protocol.messages import read_messages
+from farm.protocol.limits import MAX_NESTING
+from farm.protocol.messages import decode, read_messages
 from farm.protocol.requests import build_request
 from farm.protocol.revisions import MODERN
 from tests.farm.protocol.test_error_text import ERRORS, SUCCESSES, as_text
@@ -19,6 +20,8 @@ from workers.storm.checks import settle
 from workers.storm.compiled import CompiledStep, TurnValues, Variant
 from workers.storm.delta import Tally
 from workers.storm.plan import Expectation, FlowStep
+from workers.storm.text_errors import TextScreen
+from workers.storm.timed_call import TimedCall
 from workers.templates import Slot, fill
 
 PLAN = SimpleNamespace(traceparent=False, access=SimpleNamespace(error_text=ErrorText()))
@@ -119,3 +122,17 @@ def test_errors_in_words_are_seen_as_a_whole_reading_sees_them():
         assert quick == whole, reply
         quick, whole = verdicts(said("Done", structuredContent=reply))
         assert quick == whole or (not isinstance(reply, dict) and not quick[0]), reply
+
+
+def test_only_a_reply_that_is_nearly_all_known_is_spared_the_check_of_its_nesting():
+    def read(text, **more):
+        raw = jsontext.dumps({"id": 1, "result": said(text, **more)})
+        return decode(raw), raw
+
+    call = TimedCall(SimpleNamespace(timeout_micros=1), None)
+    call._screen, known = TextScreen(ErrorText(), "tools/call"), read("a" * 2000)
+    assert not call.is_familiar(*known)
+    assert call._screen.passes(known[0].result, build_request(MODERN, "tools/call", {"name": "t"}))
+    deep = json.loads("[" * MAX_NESTING + "]" * MAX_NESTING)
+    others = [read("b" * 2000), read("a" * 2000, structuredContent=deep), read("a" * 2000, _meta=deep)]
+    assert [call.is_familiar(*each) for each in (known, *others)] == [True, False, False, False]
