@@ -146,6 +146,8 @@ def _keys_in_path(path: str) -> Iterator[str]:
 
 
 def _forms_of(secret: str) -> set[str]:
+    if secret.isascii() and secret.isalnum():
+        return {secret}
     in_json = json.dumps(secret)[1:-1]
     return {
         secret,

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import time
 from collections import deque
 from pathlib import Path
@@ -86,9 +87,16 @@ class ServerGauge:
                     cpu_secs += sum(process.cpu_times()[:4])  # Its ended children's too.
                     rss_bytes += process.memory_info().rss
                     processes += 1
-                    files += process.num_fds()
+                    files += _descriptors_of(process.pid) or process.num_fds()
         except (psutil.Error, OSError):  # It has ended, or our connections have taken every file descriptor.
             return None
         (then, cpu_then), self._last = self._last, (time.monotonic(), cpu_secs)
         cpu_pct = 100 * max(0.0, cpu_secs - cpu_then) / (self._last[0] - then)
         return ServerUsage(cpu_pct, rss_bytes, processes, files or None) if processes else None
+
+
+def _descriptors_of(pid: int) -> int:
+    """From Linux 6.2 the kernel gives their number, which spares listing tens of thousands. Otherwise 0."""
+    with contextlib.suppress(OSError):
+        return os.stat(f"/proc/{pid}/fd").st_size
+    return 0

@@ -150,8 +150,9 @@ class Phase:
 
     async def _seal(self, second: int, dispatcher: Dispatcher, gauge: EffortGauge, last: bool) -> None:
         effort, elapsed = gauge.take(), (clock() - dispatcher.start) / NANOS
-        resent = self._sessions.resent
-        effort.resent, self._resent = max(0, resent - self._resent), resent
+        if last:
+            effort.resent = self._sessions.resent - self._resent
+            self._resent += effort.resent
         if isinstance(dispatcher, OpenLoop):
             effort.cpu_secs -= dispatcher.alarm.spun_secs - self._spun_secs
             self._spun_secs = dispatcher.alarm.spun_secs

@@ -50,6 +50,7 @@ class Sessions:
         self._open: set[Client] = set()
         self._live: set[Client] = set()
         """Those of them whose session the server has not dropped."""
+        self._resent_by_closed = 0
         self._idle: list[Client] = []
         self._connecting: set[asyncio.Task[Client]] = set()
         self._closing: set[asyncio.Task[None]] = set()
@@ -92,7 +93,8 @@ class Sessions:
 
     @property
     def resent(self) -> int:
-        return sum(client.session.transport.resent for client in self._open)
+        """It asks every client, which is too slow for each second of a crowd."""
+        return self._resent_by_closed + sum(client.session.transport.resent for client in self._open)
 
     async def warm(self, connections: int) -> None:
         """Connects ahead. What the server refuses now shows again as errors, but our own limit ends the run."""
@@ -328,7 +330,9 @@ class Sessions:
         return failure
 
     def _close_soon(self, client: Client, *, abandon: bool) -> "asyncio.Task[None]":
-        self._open.discard(client)
+        if client in self._open:
+            self._open.remove(client)
+            self._resent_by_closed += client.session.transport.resent
         self._live.discard(client)
         task = asyncio.create_task(self._end(client, abandon))
         self._closing.add(task)

@@ -1,4 +1,4 @@
-"""A host's addresses, which new connections take in turn."""
+"""A host's addresses, which new connections take in turn, and connecting to one."""
 
 import asyncio
 import contextlib
@@ -8,11 +8,14 @@ import itertools
 import math
 import os
 import socket
+import struct
+import sys
 import time
 from collections.abc import Collection
 
 _FRESH_SECS = 10.0
 _REFUSED_SECS, _SILENT_SECS = 10.0, 300.0
+_IP_LOCAL_PORT_RANGE, _ANY_PORT = 51, struct.pack("I", 0xFFFF << 16)
 
 
 class Addresses:
@@ -56,3 +59,20 @@ class Addresses:
 
 
 addresses_of = functools.lru_cache(maxsize=64)(Addresses)
+
+
+async def connect_socket(address: str, port: int) -> socket.socket:
+    """Raises OSError."""
+    opened = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    try:
+        opened.setblocking(False)
+        # Linux tries all its even ports before any odd one, so past 14,000 connections each takes milliseconds.
+        # From 6.8 it tries both alike for a socket that names a range.
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):
+                opened.setsockopt(socket.IPPROTO_IP, _IP_LOCAL_PORT_RANGE, _ANY_PORT)
+        await asyncio.get_running_loop().sock_connect(opened, (address, port))
+    except BaseException:
+        opened.close()
+        raise
+    return opened

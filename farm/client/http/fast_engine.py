@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from urllib.parse import quote, urlsplit
 
-from farm.client.http.addresses import addresses_of
+from farm.client.http.addresses import addresses_of, connect_socket
 from farm.client.http.engine import HttpExchange, network_failure
 from farm.client.http.fast_connection import Connection, ConnectionPool
 from farm.client.http.fast_tls import TlsLayer
@@ -135,7 +135,8 @@ class FastEngine(ConnectionPool):
         connection = Connection(self)
         tls = self._context and TlsLayer(connection, self._context, self._host)
         async with asyncio.timeout(patience_secs):
-            transport, _ = await self._loop.create_connection(lambda: tls or connection, address, self._port)
+            connected = await connect_socket(address, self._port)
+            transport, _ = await self._loop.create_connection(lambda: tls or connection, sock=connected)
         if tls:
             try:
                 await tls.ready
