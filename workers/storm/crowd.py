@@ -16,15 +16,16 @@ from workers.storm.sessions import Sessions, in_waves
 
 
 class User:
-    """While it thinks it costs one timer, and no task."""
+    """While it thinks it costs no task."""
 
-    __slots__ = ("calling", "client", "leaves_at", "row", "seat", "setbacks", "timer", "wanted")
+    __slots__ = ("calling", "client", "leaves_at", "row", "seat", "setbacks", "wakes_at", "wanted")
 
     def __init__(self, seat: int, row: int) -> None:
         self.seat, self.row = seat, row
         """`row` is that of its identity, before it wraps round."""
         self.client: Client | None = None
-        self.timer: asyncio.TimerHandle | None = None
+        self.wakes_at = 0
+        """While it thinks: a millisecond of the event loop's clock."""
         self.calling = self.setbacks = 0
         self.leaves_at = NEVER
         self.wanted = True

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import msgspec
 
@@ -60,7 +60,7 @@ class JournalPage:
     left_out: int
 
 
-class _Noted(NamedTuple):
+class _Noted(msgspec.Struct, order=True, gc=False):
     micros: int
     number: int
     row: int
@@ -68,13 +68,13 @@ class _Noted(NamedTuple):
     error: str | None
     id: int
     session: str | None
-    params: JsonObject | None
+    request: Request
 
 
 class Journal:
     def __init__(self, rows: Sequence[str], redact: Redactor, *, logs: bool) -> None:
         self.floor_micros = 0
-        """A quicker call is of no interest. It only rises, so a caller may keep an old value."""
+        """A quicker call is of no interest."""
         self._rows, self._redact, self._logs = rows, redact, logs
         self._numbers, self._paged = count(), -1
         self._slowest: list[_Noted] = []
@@ -87,9 +87,8 @@ class Journal:
         self._epoch_at_zero = epoch_secs - moment / NANOS
 
     def note(self, row: int, call: Traceable, error: str | None, micros: int, sent: int) -> None:
-        noted = _Noted(
-            micros, next(self._numbers), row, sent, error, call.id, call.session_id, call.request.params
-        )
+        """It must cost little: while an open loop is falling behind, every call is the slowest so far."""
+        noted = _Noted(micros, next(self._numbers), row, sent, error, call.id, call.session_id, call.request)
         if len(self._slowest) < SLOWEST_KEPT:
             heapq.heappush(self._slowest, noted)
         elif micros > self._slowest[0].micros:
@@ -113,14 +112,20 @@ class Journal:
         for first in range(0, len(log), _ENCODED_AT_ONCE):
             lines.append(encoder.encode_lines(map(self._entry, log[first : first + _ENCODED_AT_ONCE])))
             await asyncio.sleep(0)  # Or this would show as latency.
-        slowest = [(self._entry(noted), self._arguments(noted.params or {})) for noted in fresh]
+        slowest = [(self._entry(noted), self._arguments(noted.request.params or {})) for noted in fresh]
         return JournalPage(slowest, b"".join(lines), len(log), offered - len(log))
 
     def _entry(self, noted: _Noted) -> LoggedCall:
         at = datetime.fromtimestamp(self._epoch_at_zero + noted.sent / NANOS, UTC)
         tool = self._rows[noted.row]
         return LoggedCall(
-            at, tool, noted.micros / 1000, noted.error, noted.id, noted.session, trace_id(noted.params)
+            at,
+            tool,
+            noted.micros / 1000,
+            noted.error,
+            noted.id,
+            noted.session,
+            trace_id(noted.request.params),
         )
 
     def _arguments(self, params: JsonObject) -> Json:

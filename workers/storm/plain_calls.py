@@ -58,13 +58,13 @@ class PlainCrew:
 
 
 class PlainCaller(TimedCall):
-    __slots__ = ("_error_text", "_plain_micros", "_send", "_turns")
+    __slots__ = ("_error_text", "_journal", "_quick_micros", "_send", "_turns")
 
     def __init__(self, crew: PlainCrew, dispatcher: Dispatcher) -> None:
         super().__init__(crew.recorder, dispatcher)
         self._session, self._turns, self._error_text = crew.session, crew.turns, crew.error_text
         self._send = crew.session.transport.send
-        self._plain_micros = self._recorder.plain_micros
+        self._quick_micros, self._journal = crew.recorder.quick_micros, crew.recorder.journal
 
     def start(self, due: int | None) -> bool:
         turn = next(self._turns, None)
@@ -92,12 +92,14 @@ class PlainCaller(TimedCall):
         ):
             failure = Failure(Kind.ERROR_IN_TEXT, words)
             self._recorder.failed(tally, failure, due or self.sent, self.sent, now, self)
-        elif (micros := (now - (due or self.sent)) // 1000) < self._plain_micros:
+        elif (micros := (now - (due or self.sent)) // 1000) < self._quick_micros:
             # What the recorder would do, without the calls to get there.
             if micros < EXACT_BELOW:
                 tally.latency.counts[micros] += 1
             else:
                 tally.latency.record(micros)
+            if micros >= self._journal.floor_micros:
+                self._journal.note(self._recorder.rows[id(tally)], self, None, micros, self.sent)
             if self.sent > tally.last_success:
                 tally.last_success = self.sent
             if due:
@@ -107,7 +109,6 @@ class PlainCaller(TimedCall):
                     tally.from_send.record(micros)
         else:
             self._recorder.succeeded(tally, due or self.sent, self.sent, now, self)
-            self._plain_micros = self._recorder.plain_micros
         if now < self._dispatcher.keep_going_until and (turn := next(self._turns, None)):
             self.request, self._tally, self._screen = turn
             self.sent = now  # One reading of the clock ends a call and starts the next.

@@ -44,20 +44,16 @@ class Recorder:
         self.trouble = TroubleLog()
         self.take_users: Callable[[], UserTally | None] = lambda: None
         self.journal = Journal(rows, redact, logs=logs_calls)
-        self._rows = {id(tally): row for row, tally in enumerate(self.tallies)}
+        self.rows = {id(tally): row for row, tally in enumerate(self.tallies)}
         self.timeout_micros = int(timeout_secs * 1e6)
-        self._quick_micros = min(LONG_STALL // 1000, self.timeout_micros // 2)
+        self.quick_micros = min(LONG_STALL // 1000, self.timeout_micros // 2)
+        """A quicker success needs only its latency recorded and to be noted, which a caller may do itself."""
         self.stalled_between: Callable[[int, int], int] = lambda sent, now: 0
         """Set once the load starts, and with it the gauge that knows."""
         self._stall_that_excuses = max(LONG_STALL, self.timeout_micros * 1000 // 2)
         self._redact, self._open_loop = redact, open_loop
         self._pending = Delta(number=1)
         self._sealed = asyncio.Event()
-
-    @property
-    def plain_micros(self) -> int:
-        """A quicker success needs only its latency recorded, which a caller may do itself. It never falls."""
-        return min(self._quick_micros, self.journal.floor_micros)
 
     def succeeded(
         self,
@@ -69,7 +65,7 @@ class Recorder:
         timeout_micros: int = 0,
     ) -> None:
         """`timeout_micros` is the call's own, if it has one."""
-        if (micros := (now - due) // 1000) < self._quick_micros and micros < self.journal.floor_micros:
+        if (micros := (now - due) // 1000) < self.quick_micros and micros < self.journal.floor_micros:
             if micros < EXACT_BELOW:
                 tally.latency.counts[micros] += 1
             else:
@@ -133,7 +129,7 @@ class Recorder:
         self, tally: Tally, kind: str | None, due: int, sent: int, now: int, call: Traceable | None
     ) -> None:
         if call and (micros := (now - due) // 1000) >= self.journal.floor_micros:
-            self.journal.note(self._rows[id(tally)], call, kind and str(kind), micros, sent)
+            self.journal.note(self.rows[id(tally)], call, kind and str(kind), micros, sent)
 
     def _time(self, tally: Tally, due: int, sent: int, now: int) -> None:
         tally.latency.record((now - due) // 1000)

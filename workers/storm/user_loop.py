@@ -10,6 +10,7 @@ from workers.storm.census import Census, SeatChange, stagger_secs
 from workers.storm.crowd import Crowd, User
 from workers.storm.dispatcher import NEVER, Caller, Dispatcher
 from workers.storm.flow_calls import FlowCaller, FlowCrew
+from workers.storm.naps import Naps
 from workers.storm.schedule import NANOS, Shard
 
 # The first pause after a setback, and the longest. Each is twice the one before.
@@ -37,12 +38,14 @@ class UserLoop(Dispatcher):
         self._errands = 0
         """Users who are on their way in or out."""
         self._last_turn = start
+        self._naps = Naps(self._wake)
         self._next_change: asyncio.TimerHandle | None = None
         self._closing: asyncio.TimerHandle | None = None
 
     def stop(self, grace_secs: float | None = None) -> None:
         super().stop(grace_secs)
-        for timer in (self._next_change, self._closing, *(user.timer for user in self._crowd.seats.values())):
+        self._naps.clear()
+        for timer in (self._next_change, self._closing):
             if timer:
                 timer.cancel()
         self._finish_if_quiet()
@@ -58,7 +61,7 @@ class UserLoop(Dispatcher):
             self._closing = self._loop.call_later((self.end - clock()) / NANOS, self.stop)
         for seat in range(self._shard.index, census.present, self._shard.of):
             user = crowd.seats.get(seat) or crowd.seat(seat)
-            user.calling, user.setbacks, user.timer, user.wanted = 0, 0, None, True
+            user.calling, user.setbacks, user.wakes_at, user.wanted = 0, 0, 0, True
             crowd.counts.arrived += 1
             crowd.counts.admitted += user.client is not None
             outside_secs = self._random.uniform(0, stagger_secs(census.present, census.secs))
@@ -71,8 +74,7 @@ class UserLoop(Dispatcher):
         while change and change.secs <= elapsed + 0.001:
             if user := self._crowd.seats.get(change.seat):
                 user.wanted = change.arrives
-                if user.timer and not user.wanted:
-                    user.timer.cancel()
+                if user.wakes_at and not user.wanted:
                     self._wake(user)
             elif change.arrives:
                 self._arrive(change.seat)
@@ -86,7 +88,7 @@ class UserLoop(Dispatcher):
             self._send_on(self._enter(self._crowd.seat(seat)))
 
     def _wake(self, user: User) -> None:
-        user.timer = None
+        user.wakes_at = 0
         if (now := clock()) >= self.end:
             return
         if not user.wanted or now >= user.leaves_at:
@@ -97,18 +99,16 @@ class UserLoop(Dispatcher):
             self._last_turn = now
             least, most = self._habits.parallel
             for _ in range(least if least == most else self._random.randint(least, most)):
-                self._take_turn(user)
+                caller = self._spare.pop() if self._spare else self._hire_flow_caller()
+                if caller.start(None, user.client):
+                    self._turns[caller] = (caller, user)
+                    user.calling += 1
+                elif self.end:
+                    self.stop()  # The calls asked for have all been made.
 
-    def _take_turn(self, user: User) -> None:
-        if not self._spare:
-            self._spare.append(self._flows.hire(self))
-            self._callers.append(self._spare[-1])
-        caller = self._spare[-1]
-        if caller.start(None, user.client):
-            self._turns[self._spare.pop()] = (caller, user)
-            user.calling += 1
-        elif self.end:
-            self.stop()  # The calls asked for have all been made.
+    def _hire_flow_caller(self) -> FlowCaller:
+        self._callers.append(caller := self._flows.hire(self))
+        return caller
 
     def _reuse(self, caller: Caller, failure: Failure | None) -> None:
         flow_caller, user = self._turns.pop(caller)
@@ -117,7 +117,8 @@ class UserLoop(Dispatcher):
         if not self.end:
             self._finish_if_quiet()
         elif not user.calling:
-            think_secs = 0.0 if flow_caller.has_paused else self._random.uniform(*self._habits.think_secs)
+            least, most = (0.0, 0.0) if flow_caller.has_paused else self._habits.think_secs
+            think_secs = least if least == most else self._random.uniform(least, most)
             if failure is None:
                 user.setbacks = 0
                 self._rest(user, think_secs)
@@ -154,7 +155,7 @@ class UserLoop(Dispatcher):
         if user.leaves_at != NEVER:
             secs = min(secs, (user.leaves_at - clock()) / NANOS + 0.001)
         if secs > 0 and user.wanted:
-            user.timer = self._loop.call_later(secs, self._wake, user)
+            self._naps.add(user, secs)
         else:
             self._wake(user)
 

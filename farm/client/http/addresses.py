@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import functools
 import ipaddress
 import itertools
@@ -71,8 +72,22 @@ async def connect_socket(address: str, port: int) -> socket.socket:
         if sys.platform == "linux":
             with contextlib.suppress(OSError):
                 opened.setsockopt(socket.IPPROTO_IP, _IP_LOCAL_PORT_RANGE, _ANY_PORT)
-        await asyncio.get_running_loop().sock_connect(opened, (address, port))
+        # Not `sock_connect`, in which uvloop has a thread look the address up again.
+        if (code := opened.connect_ex((address, port))) == errno.EINPROGRESS:
+            code = await _outcome_of(opened)
+        if code:
+            raise OSError(code, os.strerror(code))
     except BaseException:
         opened.close()
         raise
     return opened
+
+
+async def _outcome_of(connecting: socket.socket) -> int:
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_writer(connecting.fileno(), ended.set)
+    try:
+        await ended.wait()
+    finally:
+        loop.remove_writer(connecting.fileno())
+    return connecting.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
