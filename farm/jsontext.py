@@ -5,6 +5,7 @@ import math
 import re
 import secrets
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import msgspec
@@ -26,14 +27,7 @@ class HugeNumber:
 
 
 def dumps(value: Json, *, indent: int | None = None) -> bytes:
-    text = json.dumps(
-        value,
-        ensure_ascii=False,
-        allow_nan=False,
-        indent=indent,
-        separators=(",", ": " if indent else ":"),
-        default=_mark,
-    )
+    text = _encoder(indent).encode(value)
     if _MARK in text:
         text = _MARKED.sub(r"\1", text)
     if (
@@ -54,6 +48,14 @@ def loads(data: bytes | str) -> Json:
         return json.loads(data, parse_int=_integer, parse_float=_float, parse_constant=_refuse)
     except RecursionError:
         raise ValueError("nested too deeply") from None
+
+
+@cache
+def _encoder(indent: int | None) -> json.JSONEncoder:
+    separators = (",", ": " if indent else ":")
+    return json.JSONEncoder(
+        ensure_ascii=False, allow_nan=False, indent=indent, separators=separators, default=_mark
+    )
 
 
 def _mark(value: object) -> str:

@@ -178,7 +178,8 @@ class _Job:
 
     async def _learn(self) -> Start | None:
         runner, catalog = self.runner, self._catalog
-        line, secs = RunnerLine(runner, catalog.capabilities), _LEARNING_SHARE * self._budget.secs_left
+        line = RunnerLine(runner, catalog.capabilities, follows_code=self._options.guidance)
+        secs = _LEARNING_SHARE * self._budget.secs_left
         finding = find_start(
             self._run,
             line,

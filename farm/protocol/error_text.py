@@ -161,11 +161,13 @@ def _is_error_prose(text: str, sent: Json) -> bool:
 def _is_error_object(value: Json, sent: Json) -> bool:
     if isinstance(value, list) and len(value) == 1:
         value = value[0] if isinstance(value[0], dict) and value[0].keys() == {"error"} else None
-    if not isinstance(value, dict):
-        return False
+    return isinstance(value, dict) and _reads_as_error(value, sent) and not _was_sent(value, sent)
+
+
+def _reads_as_error(value: JsonObject, sent: Json) -> bool:
     members = {key.lower(): member for key, member in value.items()}
     only = next(iter(members.values())) if len(members) == 1 else None
-    if (_TELLING.isdisjoint(members) and not isinstance(only, dict)) or _was_sent(value, sent):
+    if _TELLING.isdisjoint(members) and not isinstance(only, dict):
         return False
     if any(members.get(key) is flag for key, flag in _FLAGS.items()):
         return True
@@ -174,7 +176,6 @@ def _is_error_object(value: Json, sent: Json) -> bool:
     if isinstance(only, dict):
         return "error" in members or _is_error_object(only, sent)
     # A record of something that failed, such as a job, has data of its own beside the error.
-    echoes = set(_strings(sent))
     data = [
         member
         for key, member in members.items()
@@ -186,6 +187,7 @@ def _is_error_object(value: Json, sent: Json) -> bool:
     if any(len(each) <= _LONGEST_SENTENCE and _BAD_STATUS.fullmatch(each) for each in statuses):
         return not data
     if members.get("error") or members.get("errors"):
+        echoes = set(_strings(sent))
         return all(isinstance(each, str) and each in echoes for each in data) and "status" not in members
     said = members.get("message") or members.get("result")
     return not data and isinstance(said, str) and said.strip() != "" and _is_error(said, sent)

@@ -24,7 +24,8 @@ _ORDINARY = "ordinary", "an ordinary call"
 class RunnerLine:
     """The learner's line to a server that the fuzzer keeps up. Its methods raise ServerGone too."""
 
-    def __init__(self, runner: CaseRunner, capabilities: JsonObject) -> None:
+    def __init__(self, runner: CaseRunner, capabilities: JsonObject, *, follows_code: bool = True) -> None:
+        self._observer = runner.observer if follows_code else None
         self.capabilities, self.redact = capabilities, runner.redact
         self.runner, self.calls = runner, 0
         self.new_code: tuple[Word, ...] | None = None
@@ -54,7 +55,7 @@ class RunnerLine:
     async def play(self, case: Case) -> Observation:
         self.calls += sum(step.calls is not None for step in case.steps)
         observed = await self.runner.run(case)
-        self.new_code = self.runner.observer.words_found_by(case) if self.runner.observer else None
+        self.new_code = self._observer.words_found_by(case) if self._observer else None
         if observed.costly:
             self.last_outage = Suspect.of(case, observed)
             self.costly.add(case.subject or "")

@@ -133,12 +133,8 @@ class ServerKeeper:
         return transcript
 
     def _is_spoiled(self, transcript: Transcript) -> bool:
-        heard = [*transcript.exchanges, *filter(None, [transcript.check])]
-        still_busy = any(
-            e.failed_by(Kind.TOO_LARGE) or (e.failed_by(Kind.TIMEOUT) and not e.unread) for e in heard
-        )
-        dropped = any(exchange.dropped for exchange in heard)
-        return not transcript.serving or still_busy or dropped or any(e.lost_its_session for e in heard)
+        heard = (*transcript.exchanges, transcript.check) if transcript.check else transcript.exchanges
+        return not transcript.serving or any(map(_spoils_its_session, heard))
 
     async def _open_main(self) -> str:
         """Returns why it failed, if it did."""
@@ -211,6 +207,15 @@ class ServerKeeper:
                 self._live.remove(session)
         while len(self._retired) > _MAX_RETIRED:
             await self._retired.pop(0).close()
+
+
+def _spoils_its_session(exchange: Exchange) -> bool:
+    if exchange.failure is None:
+        return exchange.lost_its_session
+    still_busy = exchange.failed_by(Kind.TOO_LARGE) or (
+        exchange.failed_by(Kind.TIMEOUT) and not exchange.unread
+    )
+    return still_busy or exchange.dropped or exchange.lost_its_session
 
 
 def _needs_another_try(exchange: Exchange) -> bool:

@@ -36,6 +36,8 @@ class Linker:
 
     def for_a_write(self, step: Step) -> "Linker":
         """Itself, or for a step that writes a marker, a copy with a new one. Markers sort in their order."""
+        if not step.links:
+            return self
         names = {name for link in step.links for name in references(link.template)}
         if names.isdisjoint((WRITTEN, KEY, *LONG_TEXTS)):
             return self

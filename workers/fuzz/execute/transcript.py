@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from farm.errors import Failure, Kind
 from farm.jsontext import Json, JsonObject
@@ -27,7 +27,7 @@ _RATE_LIMIT = re.compile(
 _NOT_LET_IN = (401, 403, 407, 429, *GATEWAY_STATUSES)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Exchange:
     """One message that was sent, and what came of it."""
 
@@ -64,6 +64,10 @@ class Exchange:
     result: JsonObject = field(default_factory=dict)
     error: JsonObject = field(default_factory=dict)
     succeeded: bool = False
+    is_error_in_text: bool | None = None
+    """None until `Contracts` has been asked."""
+    _reply_text: str = ""
+    _says_rate_limited: bool = False
 
     def __post_init__(self) -> None:
         message = as_object(self.message)
@@ -99,6 +103,12 @@ class Exchange:
             and not self.result.get("isError")
             and self.result.get("resultType") != "input_required"
         )
+        self.is_error_in_text, self._reply_text = None, _words_of(self.result, self.error)
+        if self.succeeded:
+            is_short = len(heard) < _SHORT_REPLY_BYTES
+            self._says_rate_limited = is_short and bool(_RATE_LIMIT.match(self._reply_text))
+        else:
+            self._says_rate_limited = _tells_of_rate_limit(self._reply_text[:300])
 
     def failed_by(self, kind: Kind) -> bool:
         return self.failure is not None and self.failure.kind == kind
@@ -125,11 +135,7 @@ class Exchange:
     @property
     def rate_limited(self) -> bool:
         """By its status, or in so many words."""
-        if self.reply is None or self.status == 429:
-            return self.status == 429
-        if self.succeeded:
-            return len(self.heard) < _SHORT_REPLY_BYTES and bool(_RATE_LIMIT.match(self.text))
-        return _tells_of_rate_limit(self.text[:300])
+        return self.status == 429 or (self._says_rate_limited and self.reply is not None)
 
     @property
     def failed_inside(self) -> bool:
@@ -151,16 +157,20 @@ class Exchange:
             return False
         return names_a_lost_session(self.text) or (self.status == 404 and not self.reply)
 
-    @cached_property
+    @property
     def text(self) -> str:
-        """The words of the reply, or of the HTTP error. Read it only once the exchange has ended."""
-        if self.error:
-            data = self.error.get("data")
-            return str(self.error.get("message", "")) + (f": {data}" if data else "")
-        if self.reply is None:
-            return self.failure.body[:65536].decode(errors="replace") if self.failure else ""
-        texts = (as_object(block).get("text") for block in as_list(self.result.get("content")))
-        return "\n".join(text for text in texts if isinstance(text, str))
+        """The words of the reply, or of the HTTP error."""
+        if self.reply is not None:
+            return self._reply_text
+        return self.failure.body[:65536].decode(errors="replace") if self.failure else ""
+
+
+def _words_of(result: JsonObject, error: JsonObject) -> str:
+    if error:
+        data = error.get("data")
+        return str(error.get("message", "")) + (f": {data}" if data else "")
+    texts = [as_object(block).get("text") for block in as_list(result.get("content"))]
+    return "\n".join([text for text in texts if isinstance(text, str)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,5 +231,5 @@ class Transcript:
 
 @lru_cache(maxsize=256)
 def _tells_of_rate_limit(text: str) -> bool:
-    """Several oracles ask, and most refusals start alike."""
+    """Most refusals start alike."""
     return bool(_RATE_LIMIT.search(text))

@@ -71,8 +71,9 @@ def judge(transcript: Transcript, contracts: Contracts) -> tuple[list[Symptom], 
 def _from_outside(transcript: Transcript, contracts: Contracts) -> tuple[list[Symptom], list[str]]:
     found: list[Symptom] = []
     errors = []
+    has_roles = any(exchange.step.role for exchange in transcript.exchanges)
     for oracle in _ORACLES:
-        for check in oracle.checks:
+        for check in oracle.checks if has_roles or not oracle.reads_roles else ():
             try:
                 symptoms = list(check(transcript, contracts))
             except Exception as error:

@@ -126,5 +126,7 @@ def _without_a_token(how: str, what: str) -> Symptom:
 
 
 ORACLE = Oracle(
-    [OTHER_USER, OTHER_SESSION, NO_VALID_TOKEN, SERVES_ANYONE], [tokens, private_reads, private_changes]
+    [OTHER_USER, OTHER_SESSION, NO_VALID_TOKEN, SERVES_ANYONE],
+    [tokens, private_reads, private_changes],
+    reads_roles=True,
 )

@@ -206,4 +206,4 @@ def _compared(trial: _Trial) -> str:
 
 _JUDGES = {"sql": _sql, "option": _option, "path": _folder}
 
-ORACLE = Oracle([], [contrasted])
+ORACLE = Oracle([], [contrasted], reads_roles=True)

@@ -41,7 +41,7 @@ _LONGEST_CASE_BYTES = 90_000  # Beside our longest string, a canary only repeats
 
 def evaluated(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
     for exchange in transcript.exchanges:
-        if len(exchange.body) > _LONGEST_CASE_BYTES or not any(word in exchange.heard for word in _EVIDENCE):
+        if len(exchange.body) > _LONGEST_CASE_BYTES or not any(map(exchange.heard.__contains__, _EVIDENCE)):
             continue
         said, uri = repr(exchange.reply), exchange.params.get("uri")
         sent = unquote(uri) if isinstance(uri, str) else exchange.params.get("arguments")

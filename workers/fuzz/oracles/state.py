@@ -140,4 +140,6 @@ def _unescaped(text: str) -> str:
     return _ESCAPES.sub(characters, text)
 
 
-ORACLE = Oracle([LOST_WRITE, BROKEN_TEXT, STOPPED_WORKING], [lost_writes, broken_text, stopped_working])
+ORACLE = Oracle(
+    [LOST_WRITE, BROKEN_TEXT, STOPPED_WORKING], [lost_writes, broken_text, stopped_working], reads_roles=True
+)

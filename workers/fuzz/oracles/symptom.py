@@ -114,12 +114,13 @@ class Contracts:
 
     def is_error_in_text(self, exchange: Exchange) -> bool:
         """For a reply that succeeded."""
-        structured, params = exchange.result.get("structuredContent"), exchange.params
-        return bool(
-            self._error_text.in_text(
-                exchange.text, structured, str(params.get("name")), params.get("arguments")
+        if exchange.is_error_in_text is None:
+            structured, params = exchange.result.get("structuredContent"), exchange.params
+            name, arguments = str(params.get("name")), params.get("arguments")
+            exchange.is_error_in_text = bool(
+                self._error_text.in_text(exchange.text, structured, name, arguments)
             )
-        )
+        return exchange.is_error_in_text
 
     def served(self, exchange: Exchange) -> bool:
         """It succeeded, and not with an error in words."""
@@ -134,6 +135,8 @@ class Contracts:
 class Oracle:
     rules: Sequence[Rule]
     checks: Sequence[Callable[[Transcript, Contracts], Iterable[Symptom]]]
+    reads_roles: bool = False
+    """It has nothing to say of a case whose steps have none."""
 
 
 def _usable(raw: Json) -> Schema | None:
