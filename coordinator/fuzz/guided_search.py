@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from coordinator.events import PhaseBegan
 from coordinator.fuzz.findings import FaultLog
 from coordinator.fuzz.options import FuzzOptions
+from coordinator.fuzz.queues import FEWEST_CASES
 from coordinator.fuzz.rounds import Allowance, RoundPlanner
 from coordinator.fuzz.stored_corpus import StoredCorpus
 from coordinator.fuzz.sweep import Sweeper
@@ -19,6 +21,7 @@ from coordinator.reports.text import plural
 from coordinator.run import Run
 from coordinator.survey import Survey
 from farm.errors import FarmError
+from farm.schema.sites import property_names
 from workers.fuzz.cases.corpus import CorpusCall, CorpusEntry, Round
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.execute.keeper import ServerGone
@@ -46,6 +49,7 @@ class GuidedSearch:
         self._store = StoredCorpus(Path(run.options.corpus)) if run.options.corpus else None
         self._stored = self._store.read(lambda text: run.warn("corpus", text)) if self._store else []
         self._work = Workload()
+        self._explores_until: float | None = None
 
     def take_over(self, work: Workload, learning: CoverageDelta) -> None:
         """From now on, the tools' queues hold only what the rounds put in them."""
@@ -59,8 +63,14 @@ class GuidedSearch:
             assert isinstance(plan, SubjectPlan)
             base = CorpusEntry((CorpusCall(queue.name, plan.base),), works=plan.works)
             most = self._run.options.iterations or math.inf
-            allowances[queue.name] = Allowance(base, queue.batch_size, work.planned[queue.name], most)
-            queue.length = 0
+            allowances[queue.name] = Allowance(
+                base,
+                queue.batch_size,
+                work.planned[queue.name],
+                most,
+                frozenset(property_names(plan.subject.schema)),
+            )
+            queue.length, queue.telling_until = 0, sys.maxsize
         self._planner.begin(allowances, self._stored)
         if usable := sum(entry.subject in allowances for entry in self._stored):
             self._run.note(f"Starting from {plural(usable, 'input')} in the corpus.")
@@ -70,16 +80,23 @@ class GuidedSearch:
             return await sweeper.sweep(self._work.tools, secs=secs)
         deadline, queues = time.monotonic() + secs, {queue.name: queue for queue in self._work.tools}
         is_open_ended = math.isinf(secs) and not self._run.options.iterations
+        if self._explores_until is None:  # This is the first half of the time, or all that is sure.
+            self._explores_until = deadline - (secs / 2 if self._work.protocol and math.isfinite(secs) else 0)
         while not sweeper.stopped and (left := deadline - time.monotonic()) > 0:
             if all(queue.finished for queue in queues.values()):
                 if is_open_ended and self._planner.has_run_dry:
                     return
-                round_ = self._planner.next_round(len(pool.alive))
+                round_ = self._planner.next_round(
+                    len(pool.alive), explores=time.monotonic() < self._explores_until
+                )
                 if not round_.draws:
                     return
                 await _announce(pool, round_)
                 for draw in round_.draws:
-                    queues[draw.subject].length += len(draw.indices)
+                    queue = queues[draw.subject]
+                    if draw.entry is None and not draw.verbatim and FEWEST_CASES - 1 in draw.indices:
+                        queue.telling_until = queue.length + FEWEST_CASES - draw.indices.start
+                    queue.length += len(draw.indices)
             await sweeper.sweep(self._work.tools, secs=left)
             if sweeper.unsettled or not await self._take_deltas(pool):
                 return
@@ -87,8 +104,9 @@ class GuidedSearch:
     async def collect(self, pool: Pool[FuzzWorker]) -> None:
         """Once all sweeps are over."""
         await self._take_deltas(pool)
-        for queue in self._work.tools:  # The verdict must see what a run that was cut short still owed.
-            queue.length = max(queue.length, self._work.planned[queue.name])
+        # The verdict must see what a run that was cut short still owed.
+        for queue in self._work.tools if self._run.options.guidance else ():
+            queue.length += self._planner.plain_cases_owed(queue.name)
 
     async def _take_deltas(self, pool: Pool[FuzzWorker]) -> bool:
         """Returns whether any worker is left to answer."""

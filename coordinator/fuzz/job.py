@@ -150,7 +150,12 @@ class _Job:
             lay_out, self._options, self._found.server, plans, self._catalog, self._checks
         )
         if self._search and self.runner.observer:
-            self._search.take_over(work, self.runner.observer.delta())
+            learning = self.runner.observer.delta()
+            self._search.take_over(work, learning)
+            outlined = frozenset(outline.name for outline in learning.outlines)
+            self._config = replace(
+                self._config, own_code=replace(self.runner.observer.own, outlined=outlined)
+            )
         async with contextlib.AsyncExitStack() as stack:
             with self._budget.starting():
                 pool = await stack.enter_async_context(open_pool(self._run, FuzzWorker, work.useful_actors))

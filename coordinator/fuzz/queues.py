@@ -9,6 +9,9 @@ from dataclasses import dataclass, field
 from workers.fuzz.triage.faults import KnownFault, Suspect
 from workers.fuzz.worker import Batch, BatchResult, CaseCounts
 
+FEWEST_CASES = 20
+"""For each tool, in a run that ends by the clock. The most telling come first."""
+
 
 @dataclass(eq=False)
 class CaseQueue:
@@ -21,6 +24,8 @@ class CaseQueue:
     counts: CaseCounts = field(default_factory=CaseCounts)
     done: int = 0
     """Cases before this index are counted."""
+    telling_until: int = FEWEST_CASES
+    """The index by which it has had those. Guided cases are not among them."""
     suspect: Suspect | None = None
     """Holds the queue up until it has been examined."""
     _out: dict[int, tuple[Batch, BatchResult | None]] = field(default_factory=dict)

@@ -4,11 +4,12 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from farm import jsontext
 from farm.schema.splices import Word
 from workers.fuzz.cases.corpus import CorpusCall, CorpusEntry, Draw, Round
+from workers.fuzz.instrument.argument_words import ArgumentWords
 from workers.fuzz.instrument.coverage import CodeMap
 from workers.fuzz.instrument.messages import CodePoint
 from workers.fuzz.instrument.observer import CoverageDelta, Discovery
@@ -21,8 +22,11 @@ _PATIENCE_DRAWS = 400
 _MOST_DRAWS = 2000
 _MAX_ENTRY_BYTES = 4096
 _MAX_CONTAINERS = 100
-_SPENT_WEIGHT = 8
-"""How much less an entry is tried once all the code around it has run."""
+_PATIENCE_BEFORE_PLAIN = 0.25
+"""The share of that patience after which the plain cases begin."""
+_REFUSED_WEIGHT = 2
+_PROMISE_OF_A_REFUSAL = 10
+"""In lines: what one with new words counts as having beside it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,19 +39,30 @@ class Allowance:
     """How many cases a run without guidance would send it."""
     most: float = math.inf
     """`--iterations`."""
+    argument_names: frozenset[str] = frozenset()
 
 
 @dataclass(slots=True)
 class _RoundProgress:
     entry: CorpusEntry
-    points: frozenset[CodePoint]
+    ahead: set[tuple[str, int]]
+    """The lines that have not run, just after those that it was first to reach."""
+    is_from_words: bool = False
     draws: int = 0
+    tried: int = 0
+
+    @property
+    def weight(self) -> float:
+        """What each of its draws counts for. The more there is to reach, the less."""
+        promise = len(self.ahead) + _PROMISE_OF_A_REFUSAL * (self.is_from_words and self.draws < 3)
+        return (1 if self.entry.works else _REFUSED_WEIGHT) / (0.25 + math.sqrt(promise))
 
 
 class RoundPlanner:
     def __init__(self, is_public: Callable[[str], bool]) -> None:
         self.code = CodeMap()
-        self._is_public = is_public
+        self._argument_words, self._is_public = ArgumentWords(self.code), is_public
+        self._said: set[tuple[str | None, str]] = set()
         self._allowances: Mapping[str, Allowance] = {}
         self._seeds: list[CorpusEntry] = []
         self._corpus: list[_RoundProgress] = []
@@ -68,9 +83,11 @@ class RoundPlanner:
     @property
     def has_run_dry(self) -> bool:
         """The plain cases are done, and guidance has long found nothing."""
-        is_idle = self._idle_cases >= _PATIENCE_CASES or self._idle_draws >= _PATIENCE_DRAWS
-        spent = not self._corpus or is_idle or self._draws >= _MOST_DRAWS
-        return self._started and spent and not self._with_plain_cases_left()
+        return self._started and self._is_spent(1) and not self._with_plain_cases_left()
+
+    def plain_cases_owed(self, name: str) -> int:
+        each = self._allowances[name]
+        return int(max(0, min(each.systematic - self._plain[name], each.most - self._given[name])))
 
     def merge(self, deltas: Sequence[CoverageDelta]) -> list[CorpusEntry]:
         """Returns the entries that join the corpus. Of those that reach the same code, the shortest does."""
@@ -78,38 +95,53 @@ class RoundPlanner:
             self.code.describe(delta.outlines)
             self.code.add(delta.points)
         found = [(text, d) for delta in deltas for d in delta.discoveries if (text := self._text_of(d))]
-        before = len(self._corpus)
+        joined = []
         for _, discovery in sorted(found, key=lambda each: (len(each[0]), each[0])):
-            if new := discovery.points - self._credited:
+            new = discovery.points - self._credited
+            said = {(discovery.case.subject, word) for word in discovery.said}
+            if new or not said <= self._said:
                 self._credited |= new
-                words = self._public(self.code.words_near(new))
-                self._corpus.append(
-                    _RoundProgress(CorpusEntry(_calls_of(discovery), words, discovery.succeeded), new)
-                )
+                self._said |= said
+                words = self._public(dict.fromkeys((*discovery.said, *self.code.words_near(new))))
+                entry = CorpusEntry(_calls_of(discovery), words, discovery.succeeded, discovery.gives_id)
+                self._add(entry, new, is_from_words=bool(said))
+                joined.append(entry)
                 self._idle_draws = self._idle_cases = 0
         if self._started:
             # A tool whose code is all shared with another's still needs a call to mutate.
-            missing = self._allowances.keys() - {each.entry.subject for each in self._corpus}
-            self._corpus += [
-                _RoundProgress(self._allowances[name].base, frozenset()) for name in sorted(missing)
-            ]
-        return [each.entry for each in self._corpus[before:] if each.points]
+            for name in sorted(self._allowances.keys() - {each.entry.subject for each in self._corpus}):
+                self._add(self._allowances[name].base, frozenset())
+        return joined
 
-    def next_round(self, actors: int) -> Round:
+    def next_round(self, actors: int, *, explores: bool = True) -> Round:
+        """While it `explores`, the plain cases wait: their huge values would slow a store for all that follow."""
         count = max(_GUIDED_DRAWS, _DRAWS_PER_ACTOR * actors)
-        if self._started:
+        if not self._started:
+            draws = list(self._seed_draws())
+        elif not (
+            explores
+            and not self._is_spent(_PATIENCE_BEFORE_PLAIN)
+            and (draws := self._guided_draws(count, 0.5))
+        ):
             left = self._with_plain_cases_left()
             draws = [
-                *self._guided_draws(count),
+                *self._guided_draws(count // 2 if left else count),
                 *self._plain_draws(left or self._open(), count if left else 1),
             ]
-        else:
-            draws = [*self._seed_draws(), *self._plain_draws(self._open(), len(self._allowances))]
         self._started = True
         entries, self._announced = [each.entry for each in self._corpus[self._announced :]], len(self._corpus)
         words = [word for word in self.code.dictionary() if word not in self._dictionary] if entries else []
         self._dictionary.update(words)
         return Round(tuple(entries), self._public(words), tuple(draw for draw in draws if draw.indices))
+
+    def _add(self, entry: CorpusEntry, points: frozenset[CodePoint], *, is_from_words: bool = False) -> None:
+        near = self._argument_words.near(points, sorted(self._allowances[entry.subject].argument_names))
+        entry = replace(entry, words_by_argument={name: self._public(words) for name, words in near.items()})
+        self._corpus.append(_RoundProgress(entry, self.code.unreached_after(points), is_from_words))
+
+    def _is_spent(self, patience: float) -> bool:
+        idle = max(self._idle_cases / _PATIENCE_CASES, self._idle_draws / _PATIENCE_DRAWS)
+        return not self._corpus or max(idle, self._draws / _MOST_DRAWS) >= patience
 
     def _seed_draws(self) -> Iterable[Draw]:
         for name in self._allowances:
@@ -123,33 +155,39 @@ class RoundPlanner:
             self._plain[name] += self._allowances[name].draw_size
             yield Draw(name, indices)
 
-    def _guided_draws(self, count: int) -> Iterable[Draw]:
-        """The entries that have been tried least come first, and among them the newest."""
-        open_ = set(self._open())
-        weights = {
-            number: 1 if self.code.borders_unreached(each.points) else _SPENT_WEIGHT
+    def _guided_draws(self, count: int, share: float = 1) -> list[Draw]:
+        """The entries that have been tried least come first, and among them the newest.
+
+        `share` is how much of `--iterations` a tool may have had.
+        """
+        for each in self._corpus:
+            each.ahead = self.code.unreached_among(each.ahead)
+        open_, draws = set(self._open(share)), []
+        waiting = [
+            ((each.draws + 1) * each.weight, -number)
             for number, each in enumerate(self._corpus)
             if each.entry.subject in open_
-        }
-        waiting = [((self._corpus[n].draws + 1) * weight, -n) for n, weight in weights.items()]
+        ]
         heapq.heapify(waiting)
         for _ in range(count if waiting else 0):
             cost, newest = waiting[0]
-            heapq.heapreplace(waiting, (cost + weights[-newest], newest))
             progress = self._corpus[-newest]
+            heapq.heapreplace(waiting, (cost + progress.weight, newest))
             name, size = progress.entry.subject, self._allowances[progress.entry.subject].draw_size
-            yield Draw(name, self._granted(name, progress.draws * size, size), -newest)
-            progress.draws += 1
-            self._draws, self._idle_draws = self._draws + 1, self._idle_draws + 1
-            self._idle_cases += size
+            if indices := self._granted(name, progress.tried, size, share):
+                draws.append(Draw(name, indices, -newest))
+                progress.draws, progress.tried = progress.draws + 1, indices.stop
+                self._draws, self._idle_draws = self._draws + 1, self._idle_draws + 1
+                self._idle_cases += len(indices)
+        return draws
 
-    def _granted(self, name: str, start: int, wanted: int) -> range:
-        count = int(min(wanted, self._allowances[name].most - self._given[name]))
+    def _granted(self, name: str, start: int, wanted: int, share: float = 1) -> range:
+        count = int(max(0, min(wanted, share * self._allowances[name].most - self._given[name])))
         self._given[name] += count
         return range(start, start + count)
 
-    def _open(self) -> list[str]:
-        return [name for name, each in self._allowances.items() if self._given[name] < each.most]
+    def _open(self, share: float = 1) -> list[str]:
+        return [name for name, each in self._allowances.items() if self._given[name] + 1 <= share * each.most]
 
     def _with_plain_cases_left(self) -> list[str]:
         return [name for name in self._open() if self._plain[name] < self._allowances[name].systematic]

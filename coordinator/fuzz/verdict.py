@@ -7,14 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from coordinator.fuzz.queues import CaseQueue
+from coordinator.fuzz.queues import FEWEST_CASES, CaseQueue
 from coordinator.reach import Reach, held_back_warning
 from coordinator.reports.fuzz.report import ProbeRow, ToolRow
 from coordinator.reports.text import plural, shorten
 from workers.fuzz.worker import CaseCounts
-
-FEWEST_CASES = 20
-"""For each tool, in a run that ends by the clock. The most telling come first."""
 
 _MOST_WARNED = 50
 _TOLERATED_SHARE = 0.1
@@ -67,7 +64,7 @@ def weigh(
 
 
 def _is_short(queue: CaseQueue, timed: bool) -> bool:
-    return queue.done < (min(FEWEST_CASES, queue.length) if timed else queue.length)
+    return queue.done < (min(queue.telling_until, queue.length) if timed else queue.length)
 
 
 def _tool_row(name: str, queue: CaseQueue | None, timed: bool, reach: Reach) -> ToolRow:

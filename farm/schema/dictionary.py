@@ -23,6 +23,7 @@ _INSIDE = -1
 _MAX_PLACES = 80
 _MAX_INNER_PLACES = 24
 _WORDS_TOGETHER = 4
+_KEYS_TOGETHER = 20
 _OTHER_SPLICES_WAIT = 4
 _ODD_VALUES_WAIT = 3
 # What the schema's own mutations cannot do: they replace a whole string, and with it what got it this far.
@@ -99,6 +100,9 @@ class DictionaryMutator:
         old, free = place.value, bool(place.inner)
         if isinstance(old, str) and turn == 0 and self._allows(place, "{}"):
             yield from ("{}", "[{}]")
+        if isinstance(old, dict) and turn == 0:  # A validator names all the keys that it misses at once.
+            keys = (word for word in self._words[:_KEYS_TOGETHER] if isinstance(word, str))
+            yield dict.fromkeys(keys, "An ordinary text") | old
         for splice, first in ((likely_splices, turn), (other_splices, turn - _OTHER_SPLICES_WAIT)):
             if 0 <= first < len(self._words):
                 values = splice(old, self._words[first : first + _WORDS_TOGETHER], free)

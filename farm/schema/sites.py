@@ -84,6 +84,17 @@ def find_sites(root: Node, base: Json, seed: int) -> list[Site]:
     return sites[:MAX_SITES]
 
 
+def property_names(schema: Json) -> Iterator[str]:
+    """Those that a raw schema declares, at any depth."""
+    pending = [schema]
+    while pending:
+        if isinstance(item := pending.pop(), dict):
+            yield from item["properties"] if isinstance(item.get("properties"), dict) else ()
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item
+
+
 def _has(container: Json, step: str | int) -> bool:
     return step < len(container) if isinstance(step, int) else step in container
 

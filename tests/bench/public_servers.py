@@ -3,7 +3,8 @@
     python -m tests.bench.public_servers install [NAME...]
     python -m tests.bench.public_servers run NAME storm --duration-secs 2
 
-They are installed in `GAUNTLET_FARM_SERVERS`. A run can write only to a scratch folder, and has no network.
+They are installed in `GAUNTLET_FARM_SERVERS`, for the Python that `GAUNTLET_FARM_SERVER_PYTHON` names or else
+this one. A run can write only to a scratch folder, and has no network.
 """
 
 import contextlib
@@ -19,6 +20,7 @@ from pathlib import Path
 from tests.support import COMMAND
 
 FOLDER = Path(os.environ.get("GAUNTLET_FARM_SERVERS", Path.home() / ".cache" / "gauntlet-farm" / "servers"))
+PYTHON = os.environ.get("GAUNTLET_FARM_SERVER_PYTHON", sys.executable)
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ def install(name):
     if not done.is_file() or done.read_text().split() != packages:
         shutil.rmtree(folder, ignore_errors=True)
         if from_pypi:
-            subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+            subprocess.run([PYTHON, "-m", "venv", "--without-pip", folder], check=True)
             pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python", "install", "--quiet"]
             subprocess.run([*pip, "--only-binary", ":all:", *packages], check=True, stdout=sys.stderr)
         else:

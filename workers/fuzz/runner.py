@@ -72,8 +72,9 @@ class CaseRunner:
         steps = self._placeholders.reveal(case.steps)
         transcript = await self.keeper.play(steps, patience_secs)
         if self.observer and (inside := transcript.inside) and transcript.serving:
+            last = transcript.last
             self.observer.credit(
-                case, inside, succeeded=bool(transcript.last and self.served(transcript.last))
+                case, inside, last.text if last else "", succeeded=bool(last and self.served(last))
             )
             transcript = replace(transcript, inside=await with_root(inside, steps, self._activity_of))
         symptoms, errors = judge(transcript, self._contracts)

@@ -94,7 +94,7 @@ def test_learning_follows_the_code_where_refusals_say_nothing():
         report = run(*FUZZ, *more, "--tool", "enter", "--iterations", 1, "--json", "-", *TARGET).report
         return report["tools"][0]["reached"]
 
-    assert (reached(), reached("--instrument", "--no-guidance")) == (False, True)
+    assert (reached("--instrument", "--no-guidance"), reached("--instrument")) == (False, True)
 
 
 @pytest.mark.thorough

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coordinator.fuzz.queues import CaseQueue
-from coordinator.fuzz.verdict import FEWEST_CASES, weigh
+from coordinator.fuzz.queues import FEWEST_CASES, CaseQueue
+from coordinator.fuzz.verdict import weigh
 from coordinator.reach import Reach
 from farm.client import Stdio
 from tests.coordinator.fuzz.planted_runs import found, fuzz

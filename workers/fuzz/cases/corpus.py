@@ -1,17 +1,21 @@
 """The corpus: calls that reached new code. Each is mutated further, as a pure function of the seed and an index."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from random import Random
 
+from farm import jsontext
 from farm.jsontext import Json, JsonObject
 from farm.schema import Mutation, Mutator
 from farm.schema.dictionary import DictionaryMutator
+from farm.schema.plausible import PlausibleMutator
 from farm.schema.schema import best_effort_schema
 from farm.schema.splices import Word
 from workers.fuzz.cases.arguments import ArgumentCases
+from workers.fuzz.cases.earlier_ids import id_arguments, with_earlier_ids
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import Case, Step
 from workers.learn.guard import Unsafe
@@ -21,9 +25,21 @@ GUIDED = "guided"
 MAX_CALLS = 6
 
 _KEPT_MUTATORS = 256
-# Of every eight cases: dictionary words in turn, the schema's own mutations, random words, and a sequence.
-_WORDS, _SCHEMA, _RANDOM = 4, 2, 1
-_TURN = 8
+_TURN = (
+    "plausible",
+    "words",
+    "plausible",
+    "words",
+    "sequence",
+    "plausible",
+    "words",
+    "random",
+    "words",
+    "schema",
+)
+"""The kinds of case that an entry gets, over and over."""
+_LONGEST_CALL = 4096
+_STALLS_PARSERS = re.compile(rb"\\ud[89a-f]|[\]}]{16}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +56,8 @@ class CorpusEntry:
     """The constants in the code that it was first to reach."""
     works: bool = False
     """It succeeded, and so may come before another call."""
+    gives_id: bool = False
+    words_by_argument: Mapping[str, tuple[Word, ...]] = field(default_factory=dict)
 
     @property
     def subject(self) -> str:
@@ -86,19 +104,26 @@ class Corpus:
 
     def mutated(self, number: int, index: int, sizes: tuple[int, int]) -> Case | None:
         entry, mutators = self._entries[number], self._mutators(number)
-        turn, place = divmod(index, _TURN)
-        if place >= _WORDS + _SCHEMA + _RANDOM:
-            may_have_made_state = entry.works and not self._plans[entry.subject].subject.read_only
-            if may_have_made_state and turn % 2 and (next_call := mutators.words.systematic(turn // 2)):
-                earlier = entry.calls[1 - MAX_CALLS :]
-                return self.case(earlier, entry.subject, next_call.value, next_call.description)
-            return self._sequence(entry, Random(f"{self._seed}/sequence/{number}/{index}"), sizes[0])
+        turn, place = divmod(index, len(_TURN))
+        kind = _TURN[place]
+        nth = turn * _TURN.count(kind) + _TURN[:place].count(kind)
         mutation: Mutation | None = None
-        if place < _WORDS:
-            mutation = mutators.words.systematic(turn * _WORDS + place)
-        elif place < _WORDS + _SCHEMA:
-            nth, schema = turn * _SCHEMA + place - _WORDS, mutators.schema
-            mutation = schema.systematic(nth) if nth < len(schema) else schema.random(nth)
+        match kind:
+            case "sequence":
+                may_have_made_state = entry.works and not self._plans[entry.subject].subject.read_only
+                if may_have_made_state and nth % 2 and (next_call := mutators.words.systematic(nth // 2)):
+                    earlier = entry.calls[1 - MAX_CALLS :]
+                    return self.case(earlier, entry.subject, next_call.value, next_call.description)
+                return self._sequence(entry, Random(f"{self._seed}/sequence/{number}/{index}"), sizes[0])
+            case "plausible":
+                mutation = mutators.plausible.random(nth)
+            case "words":
+                mutation = mutators.words.systematic(nth)
+            case "schema":
+                schema = mutators.schema
+                mutation = schema.systematic(nth) if nth < len(schema) else schema.random(nth)
+                if _is_costly(mutation.value):
+                    mutation = None
         mutation = mutation or mutators.words.random(index, self._dictionary[: sizes[1]])
         if mutation is None:
             return None
@@ -126,6 +151,17 @@ class Corpus:
         writers = [
             e for e in self._entries[:size] if e.works and not self._plans[e.subject].subject.read_only
         ]
+        plan, arguments = self._plans[entry.subject], entry.calls[-1].arguments
+        unlinked = [name for name in id_arguments(arguments) if all(k.path != (name,) for k in plan.links)]
+        if unlinked and (makers := [each for each in writers if each.gives_id]) and rng.random() < 0.7:
+            maker = rng.choice(makers)
+            description = f"a call with the id that {maker.subject} gave"
+            return self.case(
+                maker.calls[1 - MAX_CALLS :],
+                entry.subject,
+                with_earlier_ids(arguments, unlinked),
+                description,
+            )
         others = writers or [each for each in self._entries[:size] if each.works]
         if not others:
             return None
@@ -134,7 +170,7 @@ class Corpus:
             entry if entry.works and rng.random() < 0.2 else others[-1 - int(len(others) * rng.random() ** 2)]
         )
         earlier = (*entry.calls[:-1], *other.calls) if rng.random() < 0.5 else other.calls
-        arguments = _sharing_values(entry.calls[-1].arguments, other.calls[-1].arguments, rng)
+        arguments = _sharing_values(arguments, other.calls[-1].arguments, rng)
         return self.case(earlier[1 - MAX_CALLS :], entry.subject, arguments, f"a call after {other.subject}")
 
     def _make_mutators(self, number: int) -> "_Mutators":
@@ -174,8 +210,22 @@ class GuidedCases:
 class _Mutators:
     def __init__(self, plan: SubjectPlan, entry: CorpusEntry, seed: int) -> None:
         schema, base = best_effort_schema(plan.subject.schema, 0), entry.calls[-1].arguments
-        self.words = DictionaryMutator(schema, seed, base, entry.words, read_only=plan.subject.read_only)
-        self.schema = Mutator(schema, seed, base, read_only=plan.subject.read_only)
+        read_only = plan.subject.read_only
+        kept = {link.path for link in plan.step(base).links}
+        self.plausible = PlausibleMutator(
+            schema, seed, base, entry.words_by_argument, kept, read_only=read_only
+        )
+        self.words = DictionaryMutator(schema, seed, base, entry.words, read_only=read_only)
+        self.schema = Mutator(schema, seed, base, read_only=read_only)
+
+
+def _is_costly(arguments: Json) -> bool:
+    """What slows a store for good, or stalls a parser, is left to the plain cases."""
+    return (
+        not isinstance(arguments, dict)
+        or len(text := jsontext.dumps(arguments)) > _LONGEST_CALL
+        or bool(_STALLS_PARSERS.search(text))
+    )
 
 
 def joined(cases: Sequence[Case]) -> Case:

@@ -9,6 +9,7 @@ from farm.protocol.messages import as_object
 from farm.schema import ABSENT, Schema
 from farm.schema.contrasts import contrast_in
 from farm.schema.values import Path
+from workers.fuzz.cases.earlier_ids import links_to_earlier_ids
 from workers.fuzz.cases.steps import CHECK, Case, CaseKind, Link, Step
 from workers.fuzz.cases.subjects import Subject
 from workers.learn.effects import Effect
@@ -71,7 +72,9 @@ class SubjectPlan:
             return False
 
     def step(self, arguments: Json) -> Step:
-        return Step("request", self.subject.method, self.subject.params(arguments), links=self.links)
+        # Such an id may be of the user's own.
+        links = self.links if self.guard else (*self.links, *links_to_earlier_ids(arguments))
+        return Step("request", self.subject.method, self.subject.params(arguments), links=links)
 
     def asks_to_wait(self, arguments: Json) -> bool:
         if self.wait is None:
@@ -81,16 +84,12 @@ class SubjectPlan:
         return any(wait.secs_asked(arguments) > _LONG_WAIT_SECS for wait in (self.wait, *ticks))
 
     def case(self, arguments: Json, category: str, description: str, origin: Json = None) -> Case | None:
-        params = self.subject.params(arguments)
-        if params is None or not self.is_safe(arguments):
+        steps: tuple[Step, ...] = (self.step(arguments),)
+        if steps[0].params is None or not self.is_safe(arguments):
             return None
-        steps: tuple[Step, ...] = (Step("request", self.subject.method, params, links=self.links),)
         if self.asks_to_wait(arguments):
             # Doing as it was asked is no hang, as long as the server goes on answering others.
-            secs = _PATIENCE_WITH_A_LONG_WAIT_SECS
-            steps = (
-                Step("request", self.subject.method, params, secs=secs, expect="anything", links=self.links),
-            )
+            steps = (replace(steps[0], secs=_PATIENCE_WITH_A_LONG_WAIT_SECS, expect="anything"),)
         elif not isinstance(arguments, dict) and arguments is not ABSENT:
             steps += (CHECK,)  # These are known to pass, and to spoil every request after them.
         elif placed := contrast_in(arguments):

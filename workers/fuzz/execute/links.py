@@ -9,6 +9,7 @@ from functools import partial
 from farm.client import Reply
 from farm.jsontext import Json, JsonObject
 from farm.schema.values import at, replaced
+from workers.fuzz.cases.earlier_ids import EARLIER_REPLY, id_in
 from workers.fuzz.cases.parts import SCRIPTS
 from workers.fuzz.cases.steps import Link, Step
 from workers.fuzz.cases.stores import CHANGED, KEY, LONG_TEXTS, WRITTEN
@@ -76,6 +77,11 @@ class Linker:
     def _follow(self, link: Link, earlier: Sequence[Exchange]) -> Json:
         if link.template:
             return fill(link.template, self._look_up)
+        if link.source == EARLIER_REPLY:
+            makers = (
+                e for e in earlier if e.succeeded and all(k.source != EARLIER_REPLY for k in e.step.links)
+            )
+            return [found for each in makers if (found := id_in(each.text, link.key))][-1]
         sources = [each for each in earlier if each.succeeded and each.params.get("name") == link.source]
         return harvest(sources[-1])[link.key]
 

@@ -51,6 +51,15 @@ class CodeMap:
             for step in range(1, _BORDER_LINES)
         )
 
+    def unreached_after(self, points: Iterable[CodePoint]) -> set[tuple[str, int]]:
+        lines = {(file, line) for file, line, _ in points}
+        return self.unreached_among(
+            {(file, line + step) for file, line in lines for step in range(_NEARBY_LINES)}
+        )
+
+    def unreached_among(self, lines: Iterable[tuple[str, int]]) -> set[tuple[str, int]]:
+        return {(file, line) for file, line in lines if line in self._unreached.get(file, ())}
+
     def words_near(self, points: Iterable[CodePoint]) -> tuple[Constant, ...]:
         """The constants on these lines, first where a condition has yet to be met, then on the lines just after."""
         lines = sorted(
@@ -63,10 +72,10 @@ class CodeMap:
         frontier = [
             (file, line) for file, line in lines if self.borders_unreached([CodePoint(file, line, 0)])
         ]
-        words = dict.fromkeys(word for file, line in frontier for word in self._words_on(file, line))
+        words = dict.fromkeys(word for file, line in frontier for word in self.words_on(file, line))
         for distance in range(_NEARBY_LINES):
             for file, line in lines:
-                words.update(dict.fromkeys(self._words_on(file, line + distance)))
+                words.update(dict.fromkeys(self.words_on(file, line + distance)))
             if len(words) >= _MAX_WORDS:
                 break
         return tuple(words)[:_MAX_WORDS]
@@ -74,10 +83,10 @@ class CodeMap:
     def dictionary(self) -> tuple[Constant, ...]:
         """The constants of all the lines that have run."""
         lines = ((file, line) for file in sorted(self.outlines) for line in sorted(self.covered(file)))
-        found = (word for file, line in lines for word in self._words_on(file, line))
+        found = (word for file, line in lines for word in self.words_on(file, line))
         return tuple(dict.fromkeys(found))
 
-    def _words_on(self, file: str, line: int) -> Iterator[Constant]:
+    def words_on(self, file: str, line: int) -> Iterator[Constant]:
         outline = self.outlines[file]
         yield from outline.constants.get(line, ())
         for name in outline.names.get(line, ()):

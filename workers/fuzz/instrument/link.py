@@ -35,6 +35,8 @@ class OwnCode:
     """The installed packages or project folders that define the server's tools."""
     entries: tuple[str, ...] = ()
     """The units of the scripts that start it, which tell its process from a launcher's."""
+    outlined: frozenset[str] = frozenset()
+    """The files of which the coordinator has an outline, which takes seconds for a large server."""
 
 
 class _Peer:

@@ -1,8 +1,12 @@
 """Follows a worker's instrumented servers, one after another, and credits new code to the cases that reach it."""
 
+import re
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from workers.fuzz.cases.corpus import GUIDED
+from workers.fuzz.cases.earlier_ids import id_in
 from workers.fuzz.cases.steps import Case
 from workers.fuzz.instrument.coverage import CodeMap
 from workers.fuzz.instrument.link import AgentLink, OwnCode
@@ -10,6 +14,9 @@ from workers.fuzz.instrument.messages import Activity, CodePoint, Constant, Outl
 
 _ANSWER_SECS = 2.0
 _BUSY_SECS = 0.05
+_QUOTED = re.compile(r"""(?<=["'`])[A-Za-z][A-Za-z_-]{1,30}(?=["'`])""")
+_LONGEST_REFUSAL = 4000
+_MOST_SAID = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +25,9 @@ class Discovery:
     succeeded: bool
     points: frozenset[CodePoint]
     """Those that no earlier case of this worker had reached."""
+    gives_id: bool = False
+    said: tuple[str, ...] = ()
+    """What its refusal quoted, if some of that is new. A validator in a library runs none of the own code."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +48,7 @@ class Observer:
         self._credited: set[CodePoint] = set()
         self._outlines: list[Outline] = []
         self._discoveries: list[Discovery] = []
+        self._said: defaultdict[str | None, set[str]] = defaultdict(set)
         self._problem = ""
         self._unmeasured: list[Case] | None = None
         """While coverage is put off to the end of a batch: its cases."""
@@ -65,13 +76,17 @@ class Observer:
         await self._note(activity)
         return activity
 
-    def credit(self, case: Case, activity: Activity, *, succeeded: bool) -> None:
+    def credit(self, case: Case, activity: Activity, text: str, *, succeeded: bool) -> None:
+        """`text` is that of its reply."""
+        said = () if succeeded or case.category != GUIDED else self._newly_said(case, text)
+        new: frozenset[CodePoint] = frozenset()
         if self._unmeasured is not None:
             self._unmeasured.append(case)
         elif new := frozenset(activity.reached) - self._credited:
             self._credited |= new
-            self._discoveries.append(Discovery(case, succeeded, new))
             self._quiet = False
+        if new or said:
+            self._discoveries.append(Discovery(case, succeeded, new, succeeded and bool(id_in(text)), said))
 
     def words_found_by(self, case: Case) -> tuple[Constant, ...] | None:
         """Just after it has run: the constants of the code that it was first to reach. None if there was none."""
@@ -102,6 +117,17 @@ class Observer:
         self._points, self._outlines, self._discoveries = set(), [], []
         return delta
 
+    def _newly_said(self, case: Case, refusal: str) -> tuple[str, ...]:
+        heard, quoted = self._said[case.subject], dict.fromkeys(_QUOTED.findall(refusal, 0, _LONGEST_REFUSAL))
+        if len(heard) >= _MOST_SAID or heard >= quoted.keys():
+            return ()
+        sent = repr(case.arguments)
+        words = tuple(word for word in quoted if word not in sent)
+        if heard.issuperset(words):
+            return ()
+        heard.update(words)
+        return words
+
     def _hear_last_words(self) -> None:
         if self._link:
             self._points.update(self._link.drain().reached)
@@ -111,7 +137,8 @@ class Observer:
         assert self._link
         self._points.update(activity.reached)
         self._code.add(activity.reached)
-        if not all(point.file in self._code.outlines for point in activity.reached):
-            outlines = await self._link.outlines(sorted(self._code.outlines))
+        known = self._code.outlines.keys() | self.own.outlined if activity.reached else ()
+        if not all(point.file in known for point in activity.reached):
+            outlines = await self._link.outlines(sorted(known))
             self._outlines += outlines
             self._code.describe(outlines)

@@ -4,9 +4,9 @@ from dataclasses import replace
 from functools import partial
 
 from farm.jsontext import Json
-from farm.protocol.messages import as_object
 from farm.schema import ABSENT, Schema, shrink
 from farm.schema.schema import best_effort_schema
+from farm.schema.sites import property_names
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import CHECK, Case, Step
 from workers.fuzz.execute.keeper import OutOfTime, ServerGone
@@ -126,7 +126,7 @@ class Minimizer:
 
     def _is_undeclared(self, change: Difference) -> bool:
         added = change.usual is ABSENT and change.path[-1]
-        return isinstance(added, str) and not _declares(self._schema.raw, added)
+        return isinstance(added, str) and added not in property_names(self._schema.raw)
 
     async def _needed(self, trigger: Trigger) -> Trigger:
         if len(trigger) > _MAX_REVERTS or not self._budget:
@@ -225,15 +225,6 @@ class Minimizer:
             changed=names_changed(self._origin, found_with),
             breaks_schema=not broken.isdisjoint(_SHAPE_KEYWORDS),
         )
-
-
-def _declares(schema: Json, name: str) -> bool:
-    """Whether any object in the schema has a property of that name."""
-    if isinstance(schema, list):
-        return any(_declares(each, name) for each in schema)
-    if not isinstance(schema, dict):
-        return False
-    return name in as_object(schema.get("properties")) or _declares(list(schema.values()), name)
 
 
 def _may_be_another_fault(change: Difference, smaller: Difference) -> bool:
