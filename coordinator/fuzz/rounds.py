@@ -24,9 +24,10 @@ _MAX_ENTRY_BYTES = 4096
 _MAX_CONTAINERS = 100
 _PATIENCE_BEFORE_PLAIN = 0.25
 """The share of that patience after which the plain cases begin."""
-_REFUSED_WEIGHT = 2
-_PROMISE_OF_A_REFUSAL = 10
-"""In lines: what one with new words counts as having beside it."""
+_REFUSED_WEIGHT = 4
+"""For a call that was refused, to a tool that has accepted others. The way on is seldom through it."""
+_PROMISE_OF_A_REFUSAL, _DRAWS_FOR_WORDS = 25, 3
+"""One with new words counts as having so many lines ahead of it, for so many draws."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,15 +48,18 @@ class _RoundProgress:
     entry: CorpusEntry
     ahead: set[tuple[str, int]]
     """The lines that have not run, just after those that it was first to reach."""
-    is_from_words: bool = False
+    has_new_words: bool = False
+    fits_schema: bool = True
     draws: int = 0
     tried: int = 0
 
-    @property
-    def weight(self) -> float:
+    def weight(self, tool_works: bool) -> float:
         """What each of its draws counts for. The more there is to reach, the less."""
-        promise = len(self.ahead) + _PROMISE_OF_A_REFUSAL * (self.is_from_words and self.draws < 3)
-        return (1 if self.entry.works else _REFUSED_WEIGHT) / (0.25 + math.sqrt(promise))
+        promise = len(self.ahead) + _PROMISE_OF_A_REFUSAL * (
+            self.has_new_words and self.draws < _DRAWS_FOR_WORDS
+        )
+        refused = _REFUSED_WEIGHT if tool_works and not self.entry.works else 1
+        return refused * (1 if self.fits_schema else _REFUSED_WEIGHT) / (0.25 + math.sqrt(promise))
 
 
 class RoundPlanner:
@@ -104,13 +108,16 @@ class RoundPlanner:
                 self._said |= said
                 words = self._public(dict.fromkeys((*discovery.said, *self.code.words_near(new))))
                 entry = CorpusEntry(_calls_of(discovery), words, discovery.succeeded, discovery.gives_id)
-                self._add(entry, new, is_from_words=bool(said))
+                self._add(
+                    _RoundProgress(entry, self.code.unreached_after(new), bool(said), discovery.fits_schema),
+                    new,
+                )
                 joined.append(entry)
                 self._idle_draws = self._idle_cases = 0
         if self._started:
             # A tool whose code is all shared with another's still needs a call to mutate.
             for name in sorted(self._allowances.keys() - {each.entry.subject for each in self._corpus}):
-                self._add(self._allowances[name].base, frozenset())
+                self._add(_RoundProgress(self._allowances[name].base, set()), frozenset())
         return joined
 
     def next_round(self, actors: int, *, explores: bool = True) -> Round:
@@ -134,10 +141,11 @@ class RoundPlanner:
         self._dictionary.update(words)
         return Round(tuple(entries), self._public(words), tuple(draw for draw in draws if draw.indices))
 
-    def _add(self, entry: CorpusEntry, points: frozenset[CodePoint], *, is_from_words: bool = False) -> None:
-        near = self._argument_words.near(points, sorted(self._allowances[entry.subject].argument_names))
-        entry = replace(entry, words_by_argument={name: self._public(words) for name, words in near.items()})
-        self._corpus.append(_RoundProgress(entry, self.code.unreached_after(points), is_from_words))
+    def _add(self, progress: _RoundProgress, points: frozenset[CodePoint]) -> None:
+        names = sorted(self._allowances[progress.entry.subject].argument_names)
+        words = {name: self._public(near) for name, near in self._argument_words.near(points, names).items()}
+        progress.entry = replace(progress.entry, words_by_argument=words)
+        self._corpus.append(progress)
 
     def _is_spent(self, patience: float) -> bool:
         idle = max(self._idle_cases / _PATIENCE_CASES, self._idle_draws / _PATIENCE_DRAWS)
@@ -163,8 +171,10 @@ class RoundPlanner:
         for each in self._corpus:
             each.ahead = self.code.unreached_among(each.ahead)
         open_, draws = set(self._open(share)), []
+        working = {each.entry.subject for each in self._corpus if each.entry.works}
+        weights = [each.weight(each.entry.subject in working) for each in self._corpus]
         waiting = [
-            ((each.draws + 1) * each.weight, -number)
+            ((each.draws + 1) * weights[number], -number)
             for number, each in enumerate(self._corpus)
             if each.entry.subject in open_
         ]
@@ -172,7 +182,7 @@ class RoundPlanner:
         for _ in range(count if waiting else 0):
             cost, newest = waiting[0]
             progress = self._corpus[-newest]
-            heapq.heapreplace(waiting, (cost + progress.weight, newest))
+            heapq.heapreplace(waiting, (cost + weights[-newest], newest))
             name, size = progress.entry.subject, self._allowances[progress.entry.subject].draw_size
             if indices := self._granted(name, progress.tried, size, share):
                 draws.append(Draw(name, indices, -newest))

@@ -54,6 +54,11 @@ _PREDICATE = re.compile(
 )
 _CLAUSE_END = re.compile(r"(?<=[a-z]{2}[.!]) |(?<=\w): ")
 _HEADING = re.compile(r"(?:#+ .*\n+)?#+ (?:\w+ )?(?:error|\w*[错錯][误誤])\n", re.IGNORECASE)
+# A validator's list of issues, after a few words in any language.
+_ZOD_ISSUES = re.compile(
+    r'[^\n\[]{0,200}\[\s*\{[^{}]{0,200}"code": ?"(?:invalid_\w+|too_small|too_big|unrecognized_keys)"'
+    r'[^{}]{0,400}"path": ?\['
+)
 _LOG_LINE = re.compile(
     r"^\W*(?:\d{1,4}[-:/]\d\d|(?:DEBUG|INFO|WARN|WARNING|ERROR|TRACE|FATAL)\b|\S+:\d+:)", re.I | re.M
 )
@@ -115,6 +120,11 @@ class ErrorText:
         return None if _SHOWS_LOGS.search(tool) and _LOGGED.match(text) else text
 
 
+def is_an_error_message(value: Json) -> bool:
+    """Such a value is no use as an argument: a refusal in the same words would be taken for its echo."""
+    return isinstance(value, str) and " " in value.strip() and _is_error(value, None)
+
+
 def _found(pattern: str, text: str) -> bool:
     import regex
 
@@ -140,6 +150,8 @@ def _is_error_prose(text: str, sent: Json) -> bool:
     first, _, rest = text[: 4 * _LONGEST_SENTENCE].partition("\n")
     first = first[:_LONGEST_SENTENCE]
     found = _OPENING.match(first)
+    if not found and first.endswith(("[", "]")):
+        found = _ZOD_ISSUES.match(text)
     if not found and len(text) <= _LONGEST_SENTENCE:
         found = _HEADING.match(text)
     if not found and len(text) <= _LONGEST_SENTENCE and rest.count("\n") < 3 and not _COUNT.search(first):

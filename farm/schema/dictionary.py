@@ -98,7 +98,12 @@ class DictionaryMutator:
 
     def _values(self, place: _Opening, turn: int) -> Iterator[Json]:
         old, free = place.value, bool(place.inner)
-        if isinstance(old, str) and turn == 0 and self._allows(place, "{}"):
+        expects_json = "{}" in self._words or (isinstance(old, str) and old.startswith(("{", "[")))
+        if (
+            isinstance(old, str)
+            and turn == (0 if expects_json else _ODD_VALUES_WAIT)
+            and self._allows(place, "{}")
+        ):
             yield from ("{}", "[{}]")
         if isinstance(old, dict) and turn == 0:  # A validator names all the keys that it misses at once.
             keys = (word for word in self._words[:_KEYS_TOGETHER] if isinstance(word, str))

@@ -11,7 +11,7 @@ from workers.fuzz.execute.keeper import ServerKeeper
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.instrument.link import OwnCode
 from workers.fuzz.instrument.messages import Activity
-from workers.fuzz.instrument.observer import Observer
+from workers.fuzz.instrument.observer import Observer, Outcome
 from workers.fuzz.instrument.roots import with_root
 from workers.fuzz.oracles import Contracts, Symptom, judge
 from workers.fuzz.oracles.symptom import SourceLine
@@ -72,10 +72,7 @@ class CaseRunner:
         steps = self._placeholders.reveal(case.steps)
         transcript = await self.keeper.play(steps, patience_secs)
         if self.observer and (inside := transcript.inside) and transcript.serving:
-            last = transcript.last
-            self.observer.credit(
-                case, inside, last.text if last else "", succeeded=bool(last and self.served(last))
-            )
+            self.observer.credit(case, inside, self._outcome_of(transcript.last))
             transcript = replace(transcript, inside=await with_root(inside, steps, self._activity_of))
         symptoms, errors = judge(transcript, self._contracts)
         return Observation(transcript, tuple(map(self.fit_to_show, symptoms)), tuple(errors))
@@ -92,6 +89,13 @@ class CaseRunner:
 
     def served(self, exchange: Exchange) -> bool:
         return self._contracts.served(exchange)
+
+    def _outcome_of(self, call: Exchange | None) -> Outcome:
+        if call is None:
+            return Outcome(fits_schema=False, succeeded=False, text="")
+        succeeded, contract = self.served(call), self._contracts.of(call)
+        schema = contract.input if contract and not succeeded else None
+        return Outcome(not (schema and schema.violations(call.params.get("arguments"))), succeeded, call.text)
 
     async def _activity_of(self, steps: Sequence[Step]) -> Activity | None:
         return (await self.keeper.play(steps)).inside

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from farm.jsontext import Json
+from farm.protocol.error_text import is_an_error_message
 from farm.schema import hints
 from workers.learn import clues, languages
 from workers.learn.affinity import SEEKING, STRONG, FactRanker
@@ -75,8 +76,11 @@ class Chooser:
                 {**_ANY_OBJECT, **dict.fromkeys(names, value)} for value in ("example", [1], 1) if names
             )
             return self._fitting(argument, (Choice(each, Origin.GUESSED) for each in objects))
+        # A refusal that is sent back may come again, and would then pass for an echo.
         values = [
-            each for each in self._described(argument, refusal) if not str(each).startswith(NAME_PREFIX)
+            each
+            for each in self._described(argument, refusal)
+            if not (str(each).startswith(NAME_PREFIX) or is_an_error_message(each))
         ]
         are_things = argument.role.refers or (
             argument.shape.kind == "string" and _NO_SUCH_THING.search(refusal)

@@ -31,6 +31,7 @@ ERRORS = [
     "Please provide either text or an index",
     "Traceback (most recent call last):\n  File 'a.py'\nKeyError: 1",
     "错误：文件不存在",
+    "Vérifiez les tâches : " + json.dumps([{"code": "invalid_type", "path": [0], "message": "No"}], indent=2),
     "找不到ID為 `7` 的任務。",
     "# Update Result\n\n## System Error\n\nThe task is gone.",
     '"Error: nothing there"',

@@ -27,14 +27,14 @@ MAX_CALLS = 6
 _KEPT_MUTATORS = 256
 _TURN = (
     "plausible",
+    "plausible",
     "words",
     "plausible",
     "words",
     "sequence",
+    "words",
     "plausible",
-    "words",
     "random",
-    "words",
     "schema",
 )
 """The kinds of case that an entry gets, over and over."""
@@ -125,7 +125,7 @@ class Corpus:
                 if _is_costly(mutation.value):
                     mutation = None
         mutation = mutation or mutators.words.random(index, self._dictionary[: sizes[1]])
-        if mutation is None:
+        if mutation is None or mutation.value == entry.calls[-1].arguments:
             return None
         return self.case(entry.calls[:-1], entry.subject, mutation.value, mutation.description)
 

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 
+from farm.protocol.error_text import is_an_error_message
 from workers.fuzz.instrument.coverage import CodeMap
 from workers.fuzz.instrument.messages import CodePoint, Constant, Outline
 
@@ -52,7 +54,9 @@ class ArgumentWords:
             # A table of the allowed values usually stands just above its use.
             above = (outline.constants.get(line - step, ()) for step in range(1, _TABLE_WITHIN))
             if line not in outline.constants:
-                yield from next((words for words in above if len(words) > 2), ())
+                yield from filterfalse(
+                    is_an_error_message, next((each for each in above if len(each) > 2), ())
+                )
         if _is_a_case(outline, line + 1):
             for later in range(line + 1, line + _CASES_WITHIN):
                 if _is_a_case(outline, later) and code.borders_unreached([CodePoint(file, later, 0)]):

@@ -2,12 +2,20 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import filterfalse
 
+from farm.protocol.error_text import is_an_error_message
 from workers.fuzz.instrument.messages import CodePoint, Constant, Function, Outline
 
 _MAX_WORDS = 48
 _NEARBY_LINES = 25
 _BORDER_LINES = 4
+_READERS_OF_JSON = frozenset(
+    {"loads", "parse", "safe_load", "model_validate_json", "validate_json", "from_json"}
+)
+_EMPTY_JSON = ("{}", "[{}]")
+_is_an_error_message = lru_cache(maxsize=1 << 16)(is_an_error_message)
 
 
 class CodeMap:
@@ -88,6 +96,8 @@ class CodeMap:
 
     def words_on(self, file: str, line: int) -> Iterator[Constant]:
         outline = self.outlines[file]
-        yield from outline.constants.get(line, ())
+        words = list(outline.constants.get(line, ()))
         for name in outline.names.get(line, ()):
-            yield from outline.definitions.get(name) or self._definitions.get(name, ())
+            words += outline.definitions.get(name) or self._definitions.get(name, ())
+            words += _EMPTY_JSON if name in _READERS_OF_JSON else ()
+        return filterfalse(_is_an_error_message, words)

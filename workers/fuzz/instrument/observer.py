@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from workers.fuzz.cases.corpus import GUIDED
 from workers.fuzz.cases.earlier_ids import id_in
@@ -19,12 +20,21 @@ _LONGEST_REFUSAL = 4000
 _MOST_SAID = 40
 
 
+class Outcome(NamedTuple):
+    """Of a case's last call."""
+
+    fits_schema: bool
+    succeeded: bool
+    text: str
+
+
 @dataclass(frozen=True, slots=True)
 class Discovery:
     case: Case
     succeeded: bool
     points: frozenset[CodePoint]
     """Those that no earlier case of this worker had reached."""
+    fits_schema: bool = True
     gives_id: bool = False
     said: tuple[str, ...] = ()
     """What its refusal quoted, if some of that is new. A validator in a library runs none of the own code."""
@@ -76,9 +86,9 @@ class Observer:
         await self._note(activity)
         return activity
 
-    def credit(self, case: Case, activity: Activity, text: str, *, succeeded: bool) -> None:
-        """`text` is that of its reply."""
-        said = () if succeeded or case.category != GUIDED else self._newly_said(case, text)
+    def credit(self, case: Case, activity: Activity, outcome: Outcome) -> None:
+        is_refused = outcome.fits_schema and not outcome.succeeded and case.category == GUIDED
+        said = self._newly_said(case, outcome.text) if is_refused else ()
         new: frozenset[CodePoint] = frozenset()
         if self._unmeasured is not None:
             self._unmeasured.append(case)
@@ -86,7 +96,10 @@ class Observer:
             self._credited |= new
             self._quiet = False
         if new or said:
-            self._discoveries.append(Discovery(case, succeeded, new, succeeded and bool(id_in(text)), said))
+            gives_id = outcome.succeeded and bool(id_in(outcome.text))
+            self._discoveries.append(
+                Discovery(case, outcome.succeeded, new, outcome.fits_schema, gives_id, said)
+            )
 
     def words_found_by(self, case: Case) -> tuple[Constant, ...] | None:
         """Just after it has run: the constants of the code that it was first to reach. None if there was none."""

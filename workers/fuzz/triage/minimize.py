@@ -1,5 +1,7 @@
 """The search for the smallest arguments that show one symptom, and for what it is in them that does."""
 
+import time
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
@@ -21,6 +23,7 @@ _BUDGETS = {Cost.NOTHING: 250, Cost.RESTART: 70, Cost.TIMEOUT: 22}
 _TIMEOUTS_ON_A_SHARED_SERVER = 10  # Each call that hangs stays behind there.
 _SMALL_BUDGET = 16  # Where each try waits, or the server has already said where the fault is.
 _BULK_ITEMS, _BULK_PATIENCE = 5000, 4
+_SHRINKING_SHARE, _LEAST_SHRINKING_SECS = 0.03, 2.0  # Of the time that is left, with --duration-secs.
 _MAX_REVERTS = 12
 _SHAPE_KEYWORDS = ("type", "required")
 _SHORTEST_PATIENCE_SECS = 0.25
@@ -80,7 +83,7 @@ class Minimizer:
             if twin is not None:
                 return self._fault(self._case_for(self._best), symptom, twin.id.subject)
         else:
-            self._best = await shrink(self._best, self._still_shows, self._budget)
+            self._best = await shrink(self._best, self._while_time_allows(), self._budget)
         subject = None if await self._is_server_wide() else label
         if identity.is_mistyped(self._best):
             self._plan = replace(self._plan, setup=(), links=())
@@ -179,6 +182,16 @@ class Minimizer:
             or bool(self._symptom.signature)
             or not await self._shows(self._origin, nobody)
         )
+
+    def _while_time_allows(self) -> Callable[[Json], Awaitable[bool]]:
+        """For a fault whose cause is known, so that only its looks depend on how far it is shrunk."""
+        now = time.monotonic()
+        until = now + max(_LEAST_SHRINKING_SECS, _SHRINKING_SHARE * (self._runner.keeper.deadline - now))
+
+        async def shows(arguments: Json) -> bool:
+            return time.monotonic() < until and await self._still_shows(arguments)
+
+        return shows
 
     async def _still_shows(self, arguments: Json) -> bool:
         if self._stay_valid and self._schema.is_valid(arguments) is False:

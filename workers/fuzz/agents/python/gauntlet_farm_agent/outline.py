@@ -114,9 +114,15 @@ def _telling(node: ast.AST) -> Iterator[ast.Constant | ast.Name | ast.Attribute]
 
 def _is_prose(node: ast.AST) -> bool:
     if isinstance(node, (ast.Expr, ast.Return)):
-        return isinstance(node.value, ast.Constant)
+        return isinstance(node.value, ast.Constant) or _is_flat_record(node.value)
     called = node.func if isinstance(node, ast.Call) else None
     return bool(_PROSE_CALLS.fullmatch(getattr(called, "attr", None) or getattr(called, "id", "")))
+
+
+def _is_flat_record(node: ast.AST | None) -> bool:
+    """Its keys are the reply's, and say nothing of the input."""
+    plain = (ast.Constant, ast.JoinedStr, ast.Name, ast.Attribute)
+    return isinstance(node, ast.Dict) and all(isinstance(value, plain) for value in node.values)
 
 
 def _is_number(node: ast.AST) -> bool:
