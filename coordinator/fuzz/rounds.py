@@ -16,6 +16,7 @@ from workers.fuzz.instrument.observer import CoverageDelta, Discovery
 
 _GUIDED_DRAWS = 8
 _DRAWS_PER_ACTOR = 4
+_FIRST_DRAW = 6
 _PATIENCE_CASES = 3000
 _PATIENCE_DRAWS = 400
 """For slow tools, whose draws are small: one takes about a quarter of a second."""
@@ -183,7 +184,9 @@ class RoundPlanner:
             cost, newest = waiting[0]
             progress = self._corpus[-newest]
             heapq.heapreplace(waiting, (cost + weights[-newest], newest))
-            name, size = progress.entry.subject, self._allowances[progress.entry.subject].draw_size
+            name = progress.entry.subject
+            # An entry's first cases are its likeliest, so each gets a few before any gets many.
+            size = min(self._allowances[name].draw_size, _FIRST_DRAW << min(progress.draws, 8))
             if indices := self._granted(name, progress.tried, size, share):
                 draws.append(Draw(name, indices, -newest))
                 progress.draws, progress.tried = progress.draws + 1, indices.stop

@@ -1,6 +1,7 @@
 """Lays the work out in queues, and says how many actors it is worth."""
 
 import math
+import statistics
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -51,6 +52,8 @@ def lay_out(
     others = [plan for plan in plans if not plan.subject.is_tool]
     # Small enough for every tool to get several turns.
     batch_secs = min(_BATCH_SECS, (options.duration_secs or math.inf) / _TURNS / max(len(tools), 1))
+    # A tool that refused its call was not timed, and must not get longer turns for that.
+    usual_secs = statistics.median([plan.secs for plan in plans if plan.secs] or [0])
     for plan in (tools if "arguments" in options.checks else []) + others:
         length = options.iterations or len(ArgumentCases(plan, options.seed)) + _RANDOM_CASES
         if not plan.subject.is_tool:
@@ -59,7 +62,8 @@ def lay_out(
         work.planned[plan.subject.label] = length
         if plan.subject.is_tool and options.duration_secs and not options.iterations:
             length = sys.maxsize
-        size = max(1, min(_MAX_BATCH, int(batch_secs / max(plan.secs, 1e-6))))
+        case_secs = (plan.secs or usual_secs) + len(plan.setup) * usual_secs
+        size = max(1, min(_MAX_BATCH, int(batch_secs / max(case_secs, 1e-6))))
         (work.tools if plan.subject.is_tool else work.protocol).append(
             CaseQueue(plan.subject.label, length, size, varies_arguments=True)
         )

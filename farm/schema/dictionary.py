@@ -1,7 +1,7 @@
 """Fuzz cases that put a dictionary's words into a call, also into JSON inside its strings."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -42,15 +42,26 @@ class _Opening:
 
 
 class DictionaryMutator:
-    """Each case is a pure function of the arguments given here and its index. `words` are the likeliest first."""
+    """Each case is a pure function of the arguments given here and its index.
+
+    `words` are the likeliest first. A path in `kept` is changed only if there is no other.
+    """
 
     def __init__(
-        self, schema: Schema, seed: int, base: Json, words: Sequence[Word], *, read_only: bool = False
+        self,
+        schema: Schema,
+        seed: int,
+        base: Json,
+        words: Sequence[Word],
+        kept: Collection[Path] = (),
+        *,
+        read_only: bool = False,
     ) -> None:
         self._seed, self._base, self._read_only = seed, base, read_only
         self._words = self._harmless(words)
         sites = [s for s in find_sites(schema.model.root, base, seed) if takes_words(s, read_only)]
-        self._places = list(islice((place for site in sites for place in _places_at(site)), _MAX_PLACES))
+        places = list(islice((place for site in sites for place in _places_at(site)), _MAX_PLACES))
+        self._places = [place for place in places if place.site.path not in kept] or places
         self._unmade = self._in_order()
         self._made: list[tuple[_Opening, Json]] = []
 

@@ -17,7 +17,6 @@ _MAX_SITES = 80
 _MAX_CHOICES = 32
 _SMALL_NUMBERS = (1, 0, 2, 3, 10)
 _SHARES_CHANGED = (1.0, 0.5, 0.15, 0.3)
-_HINTED_ODDS = 2
 
 
 class PlausibleMutator:
@@ -61,7 +60,10 @@ class PlausibleMutator:
         """What is in a call that works is likelier to be needed as it is."""
         if site.scaffold is not self._base:
             return share
-        return min(share, 0.5) * (_HINTED_ODDS if self._words.get(site.name) or site.shape.choices else 1) / 2
+        is_a_switch = site.shape.choices or any(
+            isinstance(word, str) for word in self._words.get(site.name, ())
+        )
+        return min(share, 0.5) if is_a_switch else 0 if share == 1 else share / 2
 
     def _values(self, site: Site) -> Iterator[Json]:
         shape, is_given = site.shape, site.scaffold is self._base
@@ -75,7 +77,7 @@ class PlausibleMutator:
             offered = (*self._words.get(site.name, ()), *small, *hints.likely(shape, site.name))
             values += (each for each in offered if shape.surely_fits(each) and self._allows(site, each))
         if not is_given:
-            values.insert(min(len(values), 2), site.value)
+            values.insert(2 if shape.kind == "string" else 0, site.value)
         elif (
             site.parent and isinstance(site.path[-1], str) and site.path[-1] not in site.parent.shape.required
         ):

@@ -215,7 +215,7 @@ class _Mutators:
         self.plausible = PlausibleMutator(
             schema, seed, base, entry.words_by_argument, kept, read_only=read_only
         )
-        self.words = DictionaryMutator(schema, seed, base, entry.words, read_only=read_only)
+        self.words = DictionaryMutator(schema, seed, base, entry.words, kept, read_only=read_only)
         self.schema = Mutator(schema, seed, base, read_only=read_only)
 
 

@@ -15,6 +15,7 @@ from farm.protocol.messages import as_object
 from farm.schema import Schema, SchemaError
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.rule import Rule
+from workers.fuzz.oracles.wording import with_plain_echoes
 
 UNVALIDATED = "unvalidated"
 """The cause of all that comes of not checking arguments against their schemas."""
@@ -115,10 +116,15 @@ class Contracts:
     def is_error_in_text(self, exchange: Exchange) -> bool:
         """For a reply that succeeded."""
         if exchange.is_error_in_text is None:
-            structured, params = exchange.result.get("structuredContent"), exchange.params
+            structured, params, text = (
+                exchange.result.get("structuredContent"),
+                exchange.params,
+                exchange.text,
+            )
             name, arguments = str(params.get("name")), params.get("arguments")
-            exchange.is_error_in_text = bool(
-                self._error_text.in_text(exchange.text, structured, name, arguments)
+            exchange.is_error_in_text = any(
+                self._error_text.in_text(each, structured, name, arguments)
+                for each in dict.fromkeys((text, with_plain_echoes(text, arguments)))
             )
         return exchange.is_error_in_text
 
