@@ -14,8 +14,15 @@ _WORDS_COMPARED = 12
 def accepted(causes: Mapping[FaultId, Sequence[Fault]], baseline: Sequence[Finding]) -> set[FaultId]:
     """`causes` has every sighting of each that was triaged."""
     found, unmatched = set(), []
-    names = {root: {fingerprint(root)}.union(*map(aliases, faults)) for root, faults in causes.items()}
+    of_today, of_any_release = (
+        {
+            root: {fingerprint(root)}.union(*(aliases(fault, formerly=formerly) for fault in faults))
+            for root, faults in causes.items()
+        }
+        for formerly in (False, True)
+    )
     for stored in baseline:
+        names = of_any_release if stored.owner is None else of_today
         matches = {
             root
             for root, faults in causes.items()

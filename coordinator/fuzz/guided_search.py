@@ -22,7 +22,7 @@ from coordinator.run import Run
 from coordinator.survey import Survey
 from farm.errors import FarmError
 from farm.schema.sites import property_names
-from workers.fuzz.cases.corpus import CorpusCall, CorpusEntry, Round
+from workers.fuzz.cases.entries import CorpusCall, CorpusEntry, Round
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.execute.keeper import ServerGone
 from workers.fuzz.instrument.link import OwnCode

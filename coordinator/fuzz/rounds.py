@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from farm import jsontext
 from farm.schema.splices import Word
-from workers.fuzz.cases.corpus import CorpusCall, CorpusEntry, Draw, Round
+from workers.fuzz.cases.entries import CorpusCall, CorpusEntry, Draw, Round
 from workers.fuzz.instrument.argument_words import ArgumentWords
 from workers.fuzz.instrument.coverage import CodeMap
 from workers.fuzz.instrument.messages import CodePoint
@@ -60,7 +60,12 @@ class _RoundProgress:
             self.has_new_words and self.draws < _DRAWS_FOR_WORDS
         )
         refused = _REFUSED_WEIGHT if tool_works and not self.entry.works else 1
-        return refused * (1 if self.fits_schema else _REFUSED_WEIGHT) / (0.25 + math.sqrt(promise))
+        return (
+            refused
+            * math.sqrt(len(self.entry.calls))
+            * (1 if self.fits_schema else _REFUSED_WEIGHT)
+            / (0.25 + math.sqrt(promise))
+        )
 
 
 class RoundPlanner:

@@ -11,7 +11,7 @@ import msgspec
 from coordinator.reports import files
 from farm import jsontext
 from farm.errors import FarmError
-from workers.fuzz.cases.corpus import MAX_CALLS, CorpusCall, CorpusEntry
+from workers.fuzz.cases.entries import MAX_CALLS, CorpusCall, CorpusEntry
 
 FORMAT = 1
 MAX_ENTRY_BYTES = 1 << 20

@@ -117,8 +117,9 @@ class DictionaryMutator:
         ):
             yield from ("{}", "[{}]")
         if isinstance(old, dict) and turn == 0:  # A validator names all the keys that it misses at once.
-            keys = (word for word in self._words[:_KEYS_TOGETHER] if isinstance(word, str))
+            keys = [word for word in self._words[:_KEYS_TOGETHER] if isinstance(word, str)]
             yield dict.fromkeys(keys, "An ordinary text") | old
+            yield from (dict.fromkeys(keys, member) | old for member in list(old.values())[:1])
         for splice, first in ((likely_splices, turn), (other_splices, turn - _OTHER_SPLICES_WAIT)):
             if 0 <= first < len(self._words):
                 values = splice(old, self._words[first : first + _WORDS_TOGETHER], free)

@@ -35,10 +35,10 @@ _PLAIN = re.compile(r"\w[\w :=,-]*")
 _ADDRESSES = {"hostname", "idn-hostname", "ipv4", "ipv6", "email", "idn-email"}
 
 
-def harmless_word(word: str, read_only: bool) -> str | None:
+def harmless_word(word: str, read_only: bool, *, may_delete: bool = False) -> str | None:
     if _DESTRUCTIVE.search(word):
         return None
-    if not read_only and (_DESTRUCTIVE_ACTION.search(word) or _FILE_NAME.search(word)):
+    if not read_only and (_FILE_NAME.search(word) or (not may_delete and _DESTRUCTIVE_ACTION.search(word))):
         return None
     return word + "example.invalid/" if word.endswith("://") else str(with_reserved_hosts(word))
 

@@ -16,6 +16,7 @@ from farm.schema.values import Path, brief, pointer
 _MAX_SITES = 80
 _MAX_CHOICES = 32
 _SMALL_NUMBERS = (1, 0, 2, 3, 10)
+_SMALL_SIZES = (3, 2, 4)
 _SHARES_CHANGED = (1.0, 0.5, 0.15, 0.3)
 
 
@@ -34,7 +35,9 @@ class PlausibleMutator:
         kept: Collection[Path] = (),
         *,
         read_only: bool = False,
+        may_delete: bool = False,
     ) -> None:
+        self._may_delete = may_delete
         self._seed, self._base, self._words, self._read_only = seed, base, words, read_only
         sites = [s for s in find_sites(schema.model.root, base, seed) if s.path and s.path not in kept]
         self._pools = [(site, pool) for site in sites[:_MAX_SITES] if (pool := list(self._values(site)))]
@@ -72,12 +75,15 @@ class PlausibleMutator:
             values += shape.choices[:_MAX_CHOICES]
         elif shape.kind == "boolean":
             values += (True, False)
+        elif shape.kind == "array":
+            lists = ((site.value * size)[:size] for size in _SMALL_SIZES)
+            values += (each for each in lists if each and shape.surely_fits(each))
         elif shape.kind in ("string", "integer", "number") and takes_words(site, self._read_only):
             small = () if shape.kind == "string" else _SMALL_NUMBERS
             offered = (*self._words.get(site.name, ()), *small, *hints.likely(shape, site.name))
             values += (each for each in offered if shape.surely_fits(each) and self._allows(site, each))
         if not is_given:
-            values.insert(2 if shape.kind == "string" else 0, site.value)
+            values.insert(2 if shape.kind in ("string", "array") else 0, site.value)
         elif (
             site.parent and isinstance(site.path[-1], str) and site.path[-1] not in site.parent.shape.required
         ):
@@ -86,5 +92,6 @@ class PlausibleMutator:
 
     def _allows(self, site: Site, value: Json) -> bool:
         return not isinstance(value, str) or (
-            harmless_word(value, self._read_only) == value and is_harmless(value, site, self._read_only)
+            harmless_word(value, self._read_only, may_delete=self._may_delete) == value
+            and is_harmless(value, site, self._read_only)
         )

@@ -18,8 +18,11 @@ from pathlib import Path
 from tests.bench.public_servers import confined
 from tests.support import COMMAND
 
-NAMES = ("filesystem", "memory-bank", "obsidian", "git", "text-editor")
-SECS = int(os.environ.get("BENCH_SECS", "30"))
+NAMES = (
+    *("filesystem", "memory-bank", "obsidian", "shrimp", "git-node"),
+    *("git", "text-editor", "todo", "word", "powerpoint", "excel", "toolkit"),
+)
+SECS = int(os.environ.get("BENCH_SECS", "90"))
 FUZZ = ("fuzz", "--checks", "arguments", "--include-destructive", "--actors", 1)
 TARGET_PCT, TARGET_SHARE_OF_THE_REST = 70, 25
 
@@ -37,15 +40,23 @@ def fuzz(name, side, *flags):
     return report | {"ms": 1000 * secs / max(1, report["run"]["cases"])}
 
 
-def compare(name):
+def side_by_side(name):
     with ThreadPoolExecutor(2) as pool:  # At once, so that whatever else the machine does hits both alike.
         plain = pool.submit(fuzz, name, "plain", "--duration-secs", SECS)
         guided = pool.submit(fuzz, name, "guided", "--duration-secs", SECS, "--instrument")
-    plain, guided = plain.result(), guided.result()
-    # An agent would slow the plain side down, so its cases are sent again, with no time limit, to be measured.
+    return plain.result(), guided.result()
+
+
+def measure(name, plain):
+    """An agent would slow the plain side down, so its cases are sent again, with no time limit, to be measured."""
     cases = math.ceil(statistics.mean(tool["cases"] for tool in plain["tools"])) or 1
-    measured = fuzz(name, "measured", "--iterations", cases, "--instrument", "--no-guidance")
-    return plain, measured, guided
+    return fuzz(name, "measured", "--iterations", cases, "--instrument", "--no-guidance")
+
+
+def compare(names):
+    plain, guided = zip(*map(side_by_side, names), strict=True)
+    with ThreadPoolExecutor(2) as pool:
+        yield from zip(names, plain, pool.map(measure, names, plain), guided, strict=True)
 
 
 def own_faults(report):
@@ -62,8 +73,7 @@ def main(names):
     print("| Server | Own lines | Plain | Guided | Of the rest | Cases | Faults | CPU ms a case |")
     print("|---|---|---|---|---|---|---|---|")
     covered, of_the_rest = [], []
-    for name in names or NAMES:
-        plain, measured, guided = compare(name)
+    for name, plain, measured, guided in compare(names or NAMES):
         if not (measured["coverage"] and guided["coverage"]):
             print(f"| {name} | not measured: {guided['warnings'] or measured['warnings']} |", flush=True)
             continue

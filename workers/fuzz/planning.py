@@ -74,7 +74,11 @@ class Planner:
         label, signature = subject.label, self._signature(subject.label)
         on_hold = label in self._on_hold
         plan = SubjectPlan(
-            subject, {}, effect=signature.effect, guard=Guard.of(signature) if on_hold else None
+            subject,
+            {},
+            effect=signature.effect,
+            guard=Guard.of(signature) if on_hold else None,
+            on_hold=on_hold,
         )
         if (tool := learned.get(label)) is None:
             try:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 
 from farm.client import Bearer, Kind
 from workers.fuzz.cases.arguments import Cases, cases_of
-from workers.fuzz.cases.corpus import Corpus, Round
+from workers.fuzz.cases.corpus import Corpus
+from workers.fuzz.cases.entries import Round
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import CHECK, Case, Step
 from workers.fuzz.execute.keeper import OutOfTime, ServerGone

@@ -11,7 +11,8 @@ from coordinator.fuzz.stored_corpus import StoredCorpus
 from farm.errors import FarmError
 from farm.jsontext import HugeNumber, dumps
 from tests.support import ROOT
-from workers.fuzz.cases.corpus import Corpus, CorpusCall, CorpusEntry, Round
+from workers.fuzz.cases.corpus import Corpus
+from workers.fuzz.cases.entries import CorpusCall, CorpusEntry, Round
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.subjects import Subject
 from workers.fuzz.instrument.messages import CodePoint, Outline
@@ -117,3 +118,14 @@ def test_a_file_is_no_corpus(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(FarmError, match="a directory is needed"):
         StoredCorpus(tmp_path / "file")
+
+
+def test_the_plain_cases_wait_while_it_explores_and_are_owed_until_then():
+    planner = RoundPlanner(lambda text: True)
+    planner.begin({"x": Allowance(CorpusEntry((CorpusCall("x", {"text": "a"}),)), 8, 100)}, [])
+    planner.next_round(1)
+    planner.merge([])
+    assert all(draw.entry is not None for draw in planner.next_round(1).draws)
+    assert planner.plain_cases_owed("x") == 100
+    plain = [draw for draw in planner.next_round(1, explores=False).draws if draw.entry is None]
+    assert planner.plain_cases_owed("x") == 100 - sum(len(draw.indices) for draw in plain) < 100

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.instrumented import NODE_MAZE, fault_lines, maze
+from tests.instrumented import NODE_MAZE, PYTHON_MAZE, fault_lines, maze
 from tests.support import ROOT, SERVERS, case, needs_overlay, outcome_of, run, serving_case, start
 
 GUARDED = SERVERS / "cases" / "guarded.py"
@@ -95,6 +95,27 @@ def test_learning_follows_the_code_where_refusals_say_nothing():
         return report["tools"][0]["reached"]
 
     assert (reached("--instrument", "--no-guidance"), reached("--instrument")) == (False, True)
+
+
+def test_a_refusals_words_and_a_replys_id_lead_to_a_fault_that_replays(tmp_path):
+    source = SERVERS / "cases" / "validated.py"
+    target, report = (
+        ["--include-destructive", "--stdio", "--", sys.executable, source],
+        tmp_path / "report.json",
+    )
+    run(*FUZZ, "--instrument", "--iterations", 800, "--json", report, *target)
+    assert places(json.loads(report.read_text())) == expected(source, finish="crash")
+    assert [each["kind"] for each in run("replay", report, "--json", "-", *target).report["findings"]] == [
+        "crash"
+    ]
+
+
+def test_a_plain_runs_baseline_accepts_what_the_agent_places(tmp_path):
+    flags = [*FUZZ, "--tool", "two_faults", "--iterations", 200, "--fail-on", "medium"]
+    target, baseline = ["--stdio", "--", *maze(PYTHON_MAZE, tmp_path)], tmp_path / "plain.json"
+    assert run(*flags, "--json", baseline, *target).code == 1
+    guided = run(*flags, "--instrument", "--baseline", baseline, "--json", "-", *target)
+    assert (guided.code, places(guided.report)) == (0, expected(PYTHON_MAZE, two_faults="internal-error"))
 
 
 @pytest.mark.thorough

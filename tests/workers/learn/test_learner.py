@@ -306,3 +306,13 @@ async def test_a_tool_that_refuses_everything_gets_a_bounded_number_of_calls():
         raise Refusal(f"Try '{'xyz'[next(count) % 3] * (next(count) + 2)}'")
 
     assert (await server.learn()).calls <= 90
+
+
+async def test_a_refusal_is_not_sent_back_to_pass_for_an_echo():
+    server = FunctionServer()
+
+    @server.tool
+    def manage_links(operation, text):
+        return {"error": "Shape does not contain text"}
+
+    assert reached(await server.learn(leave=True)) == set()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from farm.jsontext import Json, JsonObject
+from farm.protocol.messages import as_object
 from farm.schema import hints
 from workers.fuzz.cases.steps import Link
 
@@ -18,16 +19,13 @@ _ANY_ID = re.compile(
 )
 
 
-def with_earlier_ids(arguments: JsonObject, names: list[str]) -> JsonObject:
-    return arguments | {name: _STAND_INS[type(arguments[name])] for name in names}
-
-
-def id_arguments(arguments: JsonObject) -> list[str]:
-    return [
-        name
-        for name, value in arguments.items()
-        if type(value) in _STAND_INS and hints.words(name)[-1:] == ("id",) and not hints.is_process_id(name)
-    ]
+def stand_ins_for_ids(schema: Json) -> JsonObject:
+    """For each argument of a tool that is an id, whether required or not."""
+    return {
+        name: _STAND_INS[int if "'string'" not in str(member) and "'integer'" in str(member) else str]
+        for name, member in as_object(as_object(schema).get("properties")).items()
+        if hints.words(name)[-1:] == ("id",) and not hints.is_process_id(name)
+    }
 
 
 def links_to_earlier_ids(arguments: Json) -> Iterator[Link]:

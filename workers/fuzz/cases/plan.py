@@ -60,6 +60,8 @@ class SubjectPlan:
     effect: Effect = Effect.CHANGES
     guard: Guard | None = None
     """For a tool that may be given only things that this run made."""
+    on_hold: bool = False
+    """It may write, and the user has not offered their data."""
 
     def made_safe(self, arguments: Json) -> Json:
         """Raises Unsafe."""
@@ -73,7 +75,7 @@ class SubjectPlan:
 
     def step(self, arguments: Json) -> Step:
         # Such an id may be of the user's own.
-        links = self.links if self.guard else (*self.links, *links_to_earlier_ids(arguments))
+        links = self.links if self.on_hold else (*self.links, *links_to_earlier_ids(arguments))
         return Step("request", self.subject.method, self.subject.params(arguments), links=links)
 
     def asks_to_wait(self, arguments: Json) -> bool:

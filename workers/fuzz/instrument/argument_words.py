@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import filterfalse
 
-from farm.protocol.error_text import is_an_error_message
 from workers.fuzz.instrument.coverage import CodeMap
 from workers.fuzz.instrument.messages import CodePoint, Constant, Outline
 
@@ -49,18 +47,18 @@ class ArgumentWords:
 
     def _words_for(self, file: str, line: int) -> Iterator[Constant]:
         code, outline = self._code, self._code.outlines[file]
-        if code.borders_unreached([CodePoint(file, line, 0)]):
-            yield from code.words_on(file, line)
-            # A table of the allowed values usually stands just above its use.
-            above = (outline.constants.get(line - step, ()) for step in range(1, _TABLE_WITHIN))
-            if line not in outline.constants:
-                yield from filterfalse(
-                    is_an_error_message, next((each for each in above if len(each) > 2), ())
-                )
         if _is_a_case(outline, line + 1):
             for later in range(line + 1, line + _CASES_WITHIN):
                 if _is_a_case(outline, later) and code.borders_unreached([CodePoint(file, later, 0)]):
-                    yield from outline.constants[later]
+                    yield from code.words_on(file, later)
+        elif code.borders_unreached([CodePoint(file, line, 0)]):
+            yield from code.words_on(file, line)
+            if (
+                line not in outline.constants
+            ):  # A table of the allowed values usually stands just above its use.
+                above = (line - step for step in range(1, _TABLE_WITHIN))
+                tables = (each for each in above if len(outline.constants.get(each, ())) > 2)
+                yield from code.words_on(file, next(tables, 0))
 
 
 def _is_a_case(outline: Outline, line: int) -> bool:

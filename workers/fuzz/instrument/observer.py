@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from workers.fuzz.cases.corpus import GUIDED
 from workers.fuzz.cases.earlier_ids import id_in
+from workers.fuzz.cases.entries import GUIDED
 from workers.fuzz.cases.steps import Case
 from workers.fuzz.instrument.coverage import CodeMap
 from workers.fuzz.instrument.link import AgentLink, OwnCode

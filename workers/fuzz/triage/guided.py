@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from workers.fuzz.cases.corpus import joined
 from workers.fuzz.cases.plan import SubjectPlan
+from workers.fuzz.cases.sequences import joined
 from workers.fuzz.cases.steps import Case
 from workers.fuzz.execute.keeper import ServerGone
 from workers.fuzz.oracles import Cost

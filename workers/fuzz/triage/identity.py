@@ -42,13 +42,13 @@ def fingerprint(fault_id: FaultId) -> str:
     return _digest(fault_id.rule.name, fault_id.subject, fault_id.cause)
 
 
-def aliases(fault: Fault) -> set[str]:
-    """Its fingerprint as a finding of its own, now and in 0.1.0, with an agent and without."""
+def aliases(fault: Fault, *, formerly: bool) -> set[str]:
+    """Its fingerprint as a finding of its own, with an agent and without. With `formerly`, in 0.1.0 too."""
     found = {fingerprint(fault.id)}
     if outside := fault.symptom.outside:
         unaided = of_arguments(fault.case, outside, fault.id.subject, fault.known.triggers, ())
-        found |= {*aliases(unaided), alias_if_shared(unaided)}
-    if fault.symptom.formerly:
+        found |= {*aliases(unaided, formerly=formerly), alias_if_shared(unaided)}
+    if formerly and fault.symptom.formerly:
         rule, signature = fault.symptom.formerly
         triggers = fault.known.triggers
         by_trigger = cause_of(triggers[-1], fault.case.arguments) if triggers else fault.case.category

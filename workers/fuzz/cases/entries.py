@@ -1,0 +1,54 @@
+"""What the corpus is made of, and what the coordinator tells workers about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from farm.jsontext import JsonObject
+from farm.schema.splices import Word
+
+GUIDED = "guided"
+"""The category of a case that was made from the corpus."""
+MAX_CALLS = 6
+
+
+@dataclass(frozen=True, slots=True)
+class CorpusCall:
+    subject: str
+    arguments: JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class CorpusEntry:
+    calls: tuple[CorpusCall, ...]
+    """The last is the one to mutate. The others make the state that it needs."""
+    words: tuple[Word, ...] = ()
+    """The constants in the code that it was first to reach."""
+    works: bool = False
+    """It succeeded, and so may come before another call."""
+    gives_id: bool = False
+    words_by_argument: Mapping[str, tuple[Word, ...]] = field(default_factory=dict)
+
+    @property
+    def subject(self) -> str:
+        return self.calls[-1].subject
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """A run of cases for a subject's queue."""
+
+    subject: str
+    indices: range
+    entry: int | None = None
+    """Its place in the corpus. With none, the cases are those of a run without guidance."""
+    verbatim: tuple[CorpusEntry, ...] = ()
+    """In place of mutations, these as they are."""
+
+
+@dataclass(frozen=True, slots=True)
+class Round:
+    entries: tuple[CorpusEntry, ...]
+    """Those that have joined the corpus since the last round."""
+    words: tuple[Word, ...]
+    """Those that have joined the dictionary."""
+    draws: tuple[Draw, ...]
