@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from coordinator.fuzz.queues import FEWEST_CASES
 from farm import jsontext
 from farm.schema.splices import Word
 from workers.fuzz.cases.entries import CorpusCall, CorpusEntry, Draw, Round
@@ -137,10 +138,12 @@ class RoundPlanner:
             and (draws := self._guided_draws(count, 0.5))
         ):
             left = self._with_plain_cases_left()
-            draws = [
-                *self._guided_draws(count // 2 if left else count),
-                *self._plain_draws(left or self._open(), count if left else 1),
-            ]
+            draws = list(self._plain_draws(left or self._open(), count if left else 1))
+            # Guidance keeps a third of the cases while plain ones are left.
+            wanted, guided = sum(len(draw.indices) for draw in draws) / 2, self._guided_draws(count)
+            while sum(len(draw.indices) for draw in guided) < wanted and (more := self._guided_draws(count)):
+                guided += more
+            draws = guided + draws
         self._started = True
         entries, self._announced = [each.entry for each in self._corpus[self._announced :]], len(self._corpus)
         words = [word for word in self.code.dictionary() if word not in self._dictionary] if entries else []
@@ -165,8 +168,10 @@ class RoundPlanner:
     def _plain_draws(self, names: list[str], count: int) -> Iterable[Draw]:
         for _ in range(count if names else 0):
             name = min(names, key=lambda name: self._plain[name] / self._allowances[name].draw_size)
-            indices = self._granted(name, self._plain[name], self._allowances[name].draw_size)
-            self._plain[name] += self._allowances[name].draw_size
+            size = self._allowances[name].draw_size
+            size = size if self._plain[name] else min(size, FEWEST_CASES)
+            indices = self._granted(name, self._plain[name], size)
+            self._plain[name] += size
             yield Draw(name, indices)
 
     def _guided_draws(self, count: int, share: float = 1) -> list[Draw]:

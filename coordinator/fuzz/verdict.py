@@ -116,7 +116,7 @@ def _out_of_time(short: Sequence[str], unfinished: Sequence[CaseQueue]) -> Itera
         names = shorten(", ".join(short), 200)
         yield (
             "out-of-time",
-            f"{plural(len(short), 'tool')} got under {FEWEST_CASES} cases ({names}). "
+            f"{plural(len(short), 'tool')} got under {FEWEST_CASES} of the most telling cases ({names}). "
             "Raise --duration-secs, or use --tool.",
         )
     if unfinished:

@@ -154,10 +154,14 @@ def _places_at(site: Site) -> Iterator[_Opening]:
         or (shape.kind == "object" and shape.names)
     ):
         return
-    yield _Opening(site, (), site.value)
-    if shape.kind in ("string", "object"):
-        inner = islice(_inner_values(site.value, ()), _MAX_INNER_PLACES)
-        yield from (_Opening(site, path, value) for path, value in inner)
+    inner = (
+        list(islice(_inner_values(site.value, ()), _MAX_INNER_PLACES))
+        if shape.kind in ("string", "object")
+        else []
+    )
+    if not (inner and shape.kind == "string"):  # A word beside its JSON would only spoil that.
+        yield _Opening(site, (), site.value)
+    yield from (_Opening(site, path, value) for path, value in inner)
 
 
 def _inner_values(value: Json, path: Path) -> Iterator[tuple[Path, Json]]:

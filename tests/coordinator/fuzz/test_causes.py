@@ -107,3 +107,10 @@ async def test_what_every_server_on_an_sdk_has_is_the_sdks(command, kind):
     report = await fuzz(Stdio(command), checks=["arguments"], timeout_ms=20_000)
     assert kind in [each.kind for each in report.findings]
     assert {each.owner for each in report.findings} == {"sdk"}, report.findings
+
+
+def test_a_name_from_the_first_release_counts_only_in_its_own_baselines():
+    [stored] = findings(fault("a"))
+    other = fault("a", replace(at(3), summary="Other words", formerly=("internal-error", THROWN.signature)))
+    old = msgspec.structs.replace(stored, owner=None, arguments=None)
+    assert [findings(other, baseline=[each])[0].known for each in (old, stored)] == [True, False]

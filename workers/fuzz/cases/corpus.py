@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
+from itertools import count, islice, zip_longest
 from random import Random
 
 from farm import jsontext
@@ -24,19 +25,9 @@ from workers.fuzz.cases.steps import Case
 from workers.learn.guard import Unsafe
 
 _KEPT_MUTATORS = 256
-_TURN = (
-    "plausible",
-    "plausible",
-    "words",
-    "plausible",
-    "words",
-    "sequence",
-    "words",
-    "plausible",
-    "random",
-    "schema",
-)
+_TURN = (*["likely"] * 5, "sequence", *["likely"] * 2, "random", "schema")
 """The kinds of case that an entry gets, over and over."""
+_MOST_REPEATS = 12
 _LONGEST_CALL = 4096
 _FEWEST_FOR_CONTEXT = 3
 _STALLS_PARSERS = re.compile(rb"\\ud[89a-f]|[\]}]{16}")
@@ -77,17 +68,14 @@ class Corpus:
                 return found and self.case(
                     found.earlier[1 - MAX_CALLS :], entry.subject, found.arguments, found.description
                 )
-            case "plausible":
-                mutation = mutators.plausible.random(nth)
-            case "words":
-                mutation = mutators.words.systematic(nth)
+            case "likely":
+                mutation = mutators.likely(nth)
             case "schema":
                 schema = mutators.schema
                 mutation = schema.systematic(nth) if nth < len(schema) else schema.random(nth)
                 if _is_costly(mutation.value):
                     mutation = None
-        if mutation is None or mutation.value == entry.calls[-1].arguments:
-            mutation = mutators.words.random(index, self._dictionary[: sizes[1]])
+        mutation = mutation or mutators.words.random(index, self._dictionary[: sizes[1]])
         if mutation is None:
             return None
         return self.case(entry.calls[:-1], entry.subject, mutation.value, mutation.description)
@@ -148,7 +136,7 @@ class _Mutators:
         schema, base = best_effort_schema(plan.subject.schema, 0), entry.calls[-1].arguments
         read_only = plan.subject.read_only
         kept = context | {link.path for link in plan.step(base).links}
-        self.plausible = PlausibleMutator(
+        self._plausible = PlausibleMutator(
             schema,
             seed,
             base,
@@ -159,6 +147,29 @@ class _Mutators:
         )
         self.words = DictionaryMutator(schema, seed, base, entry.words, kept, read_only=read_only)
         self.schema = Mutator(schema, seed, base, read_only=read_only)
+        self._seen, self._made = {repr(base)}, list[Mutation]()
+        self._unmade = self._in_turn()
+
+    def likely(self, index: int) -> Mutation | None:
+        """Plausible calls and the dictionary's words in turn, with none twice. None once both have run out."""
+        self._made += islice(self._unmade, max(0, index + 1 - len(self._made)))
+        return self._made[index] if index < len(self._made) else None
+
+    def _in_turn(self) -> Iterator[Mutation]:
+        plausible = self._without_repeats(map(self._plausible.random, count()))
+        words = self._without_repeats(map(self.words.systematic, count()))
+        yield from islice(plausible, 1)
+        for pair in zip_longest(plausible, words):
+            yield from filter(None, pair)
+
+    def _without_repeats(self, mutations: Iterator[Mutation | None]) -> Iterator[Mutation]:
+        repeats = 0
+        while repeats < _MOST_REPEATS and (mutation := next(mutations)):
+            repeats += 1
+            if (key := repr(mutation.value)) not in self._seen:
+                self._seen.add(key)
+                repeats = 0
+                yield mutation
 
 
 def _context_of(plans: Collection[SubjectPlan]) -> set[Path]:

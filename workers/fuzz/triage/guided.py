@@ -1,8 +1,10 @@
 """What triage does first in an instrumented run: it takes the agent out, and cuts a sequence down."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
 
+from workers.fuzz.cases.entries import MAX_CALLS
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.sequences import joined
 from workers.fuzz.cases.steps import Case
@@ -36,6 +38,12 @@ async def triage_guided(
         before = joined(case.earlier).steps if case.earlier else ()
         plan = replace(plan, setup=(*before, *(step for step in plan.setup if step not in before)))
     result = await triage(runner, plan, suspect, known)
+    if (
+        result.unrepeated
+        and not (case or result.faults)
+        and (longer := await _after_its_trail(runner, suspect))
+    ):
+        return await triage_guided(runner, plans, queue, longer, known)
     location = suspect.outage.location if suspect.outage else None
     faults = [
         replace(fault, symptom=replace(fault.symptom, location=location))
@@ -44,6 +52,18 @@ async def triage_guided(
         for fault in result.faults
     ]
     return replace(result, faults=tuple(faults))
+
+
+async def _after_its_trail(runner: CaseRunner, suspect: Suspect) -> Suspect | None:
+    """As a sequence, if the last few calls before it made the state that it needs."""
+    recent = [case for case in suspect.trail[1 - MAX_CALLS :] if case.varies_arguments]
+    if not recent:
+        return None
+    case = joined([*recent, suspect.case])
+    with contextlib.suppress(ServerGone):
+        if all(map((await runner.run_alone(case)).showing, suspect.symptoms)):
+            return replace(suspect, case=case)
+    return None
 
 
 async def _is_only_slow(runner: CaseRunner, suspect: Suspect) -> bool:
@@ -60,11 +80,16 @@ async def _shortest_sequence(runner: CaseRunner, plans: Mapping[str, SubjectPlan
     last = plans[str(case.subject)].case(case.arguments, case.category, case.description, case.origin)
     assert last
     calls = [*case.earlier, last]
-    # Most faults need no sequence, and a new server for each try is dear.
-    if all(map((await runner.run_alone(last)).showing, suspect.symptoms)):
-        return last
+    # Most faults need no sequence, or only the call before, and a new server for each try is dear.
+    for ending in (calls[-1:], calls[-2:])[: len(calls) - 1]:
+        if all(map((await runner.run_alone(joined(ending))).showing, suspect.symptoms)):
+            return joined(ending)
     for call in reversed(list(calls)):
         rest = [each for each in calls if each is not call]
-        if rest and all(map((await runner.run_alone(joined(rest))).showing, suspect.symptoms)):
+        if (
+            rest
+            and rest != [last]
+            and all(map((await runner.run_alone(joined(rest))).showing, suspect.symptoms))
+        ):
             calls = rest
     return joined(calls)

@@ -43,7 +43,11 @@ class Minimizer:
         symptom: Symptom,
         known: tuple[KnownFault, ...],
         after: tuple[Step, ...] = (),
+        *,
+        shown_alone: bool = False,
     ) -> None:
+        """With `shown_alone`, the case as it is needs no further launch to confirm it."""
+        self._shown_alone = shown_alone and not (symptom.costly or after) and bool(symptom.signature)
         self._runner, self._plan, self._case, self._symptom, self._known = runner, plan, case, symptom, known
         self._after = after
         self._hangs = symptom.rule.cost is Cost.TIMEOUT
@@ -89,6 +93,8 @@ class Minimizer:
             self._plan = replace(self._plan, setup=(), links=())
         for arguments in [self._best] + [self._case.arguments] * (self._best is not self._case.arguments):
             case = self._case_for(arguments)
+            if self._shown_alone and case.steps == self._case.steps:
+                return self._fault(case, symptom, subject)
             # Shrinking may have leant on state that a replay will not have.
             run = (
                 self._runner.run_alone

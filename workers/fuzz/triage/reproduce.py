@@ -54,7 +54,7 @@ async def triage(
             faults.append(Fault(earlier, case, symptom, confirmed=True))
         elif plan is None:
             faults.append(identity.of_probe(case, symptom))
-        elif fault := await Minimizer(runner, plan, case, symptom, known).fault():
+        elif fault := await Minimizer(runner, plan, case, symptom, known, shown_alone=fresh).fault():
             faults.append(fault)
         else:
             return TriageResult(slow=True)
