@@ -199,7 +199,8 @@ def _ids_in(text: str, before: str, own_line: bool) -> Iterator[Sighting]:
         elif found["prefix"]:
             shape, label = _literal(found["prefix"]) + r"[\w-]+", ""
         else:
-            shape = r"[a-z]*\d\w*" if len(value) < 8 else rf"(?=[a-zA-Z]*\d)\w{{{len(value)}}}"
+            sizes = f"{max(6, len(value) - 4)},{len(value) + 4}"  # A random number is not always as long.
+            shape = r"[a-z]*\d\w*" if len(value) < 8 else rf"(?=[a-zA-Z]*\d)\w{{{sizes}}}"
         key = f"{found['prefix'] or found['key'] or ''} id"
         yield Sighting(value, key, _pattern(before, _literal(label), rf"\b({shape})\b"))
 

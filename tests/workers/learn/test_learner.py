@@ -21,6 +21,7 @@ WORDINGS = {
 IDS = {
     "number": lambda n: str(n + 100),
     "prefixed": lambda n: f"it-{n}",
+    "uneven": lambda n: f"c{n}{'7' * (7 + n % 3)}",
     "uuid": lambda n: str(uuid.UUID(int=n * 7**40, version=4)),
 }
 

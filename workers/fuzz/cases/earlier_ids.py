@@ -10,7 +10,7 @@ from workers.fuzz.cases.steps import Link
 
 EARLIER_REPLY = "an earlier reply"
 """The source of such a link."""
-_STAND_INS: dict[type, Json] = {str: "6f0e0000-0000-4000-8000-0000000000ea", int: 987_654_321}
+_STAND_INS: dict[type, Json] = {str: "6f0e0000-0000-4000-8000-0000000000ea", int: 918_273_645}
 """Stored corpora hold these."""
 _LONGEST_READ = 20_000
 _VALUE = r"""[\\"'*`]{0,4}\s?[:=#][\\"'*`\s]{0,6}([\w-]{0,64}\d[\w-]{0,64})"""
