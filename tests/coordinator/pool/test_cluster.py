@@ -22,6 +22,7 @@ from tests.coordinator.pool.nodes import (
     users_project,
     warnings_of,
 )
+from tests.instrumented import fault_lines
 from tests.support import COMMAND, SERVERS, outcome_of, wait_until
 
 pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("ray")]
@@ -243,3 +244,15 @@ def test_a_node_that_is_cut_off_stops_its_load_and_the_run_ends_on_time(cluster)
     assert 0 < counts[HEAD] <= served_before
     assert outcome.report["total"]["count"] == sum(counts.values())
     assert last_call - cut_at < 7
+
+
+@pytest.mark.thorough
+def test_guided_fuzzing_merges_what_the_agents_on_both_nodes_saw(cluster):
+    source = SERVERS / "cases" / "guarded.py"
+    flags = ("--instrument", "--checks", "arguments", "--iterations", 800, "--timeout-ms", 20_000)
+    where = ("--address", cluster.address, "--actors", 2, "--stdio", "--", sys.executable, source)
+    report = cluster.head.run("fuzz", *flags, *where).report
+    assert report["run"]["nodes"] == 2
+    assert {each["tool"]: [each["location"]["line"]] for each in report["findings"]} == {
+        tool: fault_lines(source, tool) for tool in ("unlock", "count")
+    }

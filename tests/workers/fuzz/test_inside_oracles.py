@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from farm.client import Tool
+from farm.client import Failure, Kind, Tool
 from workers.fuzz.cases.steps import Step
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.instrument.messages import Activity, CodeSite, Raised, SinkCall
@@ -109,3 +109,10 @@ async def test_a_path_counts_if_it_leaves_a_root(folder, is_injected, only_if_it
     steps = [Step("request", params={"name": CLIMB})]
     inside = await with_root(await play(steps), steps, play)
     assert rules(inside, arguments={"name": CLIMB}) == [("injection", 7)] * is_injected
+
+
+def test_a_hang_in_a_set_up_call_names_that_tool():
+    late = Failure(Kind.TIMEOUT, "no reply within 5 ms")
+    calls = [Exchange(Step("request", "tools/call", {"name": name}), {}, b"", failure=late) for name in "ab"]
+    [symptom], _ = judge(Transcript("2025-11-25", calls), Contracts([]))
+    assert symptom.summary == "No reply within 5 ms from a, which was called first"

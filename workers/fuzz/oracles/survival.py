@@ -118,10 +118,13 @@ def _exited(transcript: Transcript, how: str) -> Symptom:
 def _describe_hang(transcript: Transcript, late: list[Exchange], silent: bool) -> str:
     if not late:
         return "The server stopped answering"
-    if len(late) > 1 or late[0].step.action == "start":
+    if any(each.step.action == "start" for each in late):
         return f"{len(late)} of {len(transcript.exchanges)} overlapping calls got no reply"
-    assert late[0].failure
-    return late[0].failure.message.capitalize() + (", nor to any later request" if silent else "")
+    first, last = late[0], transcript.exchanges[-1]
+    assert first.failure
+    is_anothers = first.step.calls not in (None, last.step.calls)
+    whose = f" from {first.step.calls}, which was called first" * is_anothers
+    return first.failure.message.capitalize() + whose + (", nor to any later request" if silent else "")
 
 
 ORACLE = Oracle([CRASH, HANG, UNANSWERED_REQUEST], [outage])
