@@ -88,8 +88,8 @@ def stdio():
 def open_loop():
     with http_target() as url:
 
-        def is_held():
-            rate = int(0.7 * _ours(url, "--duration-secs", 1)())
+        def is_held(share):
+            rate = int(share * _ours(url, "--duration-secs", 1)())
             report = storm("--http", url, *SAME_CALL, "--rate", rate, counted_at=url)
             return not report["warnings"] and report["run"]["complete"]
 
@@ -97,8 +97,10 @@ def open_loop():
             total = storm("--http", url, "--rate", 1000, counted_at=url)["total"]
             return total["p50_ms"] - total["from_send"]["p50_ms"]
 
-        held, results = sum(is_held() for _ in range(10)), turns(added=added_ms)
+        held, at_half = (sum(is_held(share) for _ in range(10)) for share in (0.7, 0.5))
+        results = turns(added=added_ms)
     yield Line("Open loop at 0.7 of the closed rate, runs with no warning", held, "of 10", at_least=9)
+    yield Line("The same at 0.5", at_half, "of 10")
     yield Line("Scheduling at 1,000 calls/s, median", statistics.median(results["added"]), "ms", at_most=0.5)
 
 
