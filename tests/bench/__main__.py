@@ -4,7 +4,7 @@ import platform
 import shutil
 import sys
 
-from tests.bench import crowds, fuzzing, scale, sdks, startup, throughput
+from tests.bench import crowds, fuzzing, release, scale, sdks, startup, throughput
 from tests.bench.rig import CORES, SECS, TURNS
 
 SECTIONS = {
@@ -12,6 +12,7 @@ SECTIONS = {
     for section in (
         throughput.http,
         throughput.habits,
+        release.release,
         crowds.flows,
         crowds.users,
         crowds.idle_users,
