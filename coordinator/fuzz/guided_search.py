@@ -80,7 +80,8 @@ class GuidedSearch:
             return await sweeper.sweep(self._work.tools, secs=secs)
         deadline, queues = time.monotonic() + secs, {queue.name: queue for queue in self._work.tools}
         is_open_ended = math.isinf(secs) and not self._run.options.iterations
-        if self._explores_until is None:  # This is the first half of the time, or all that is sure.
+        # The first sweep has half of the time. Only if no probes follow is it sure that another will.
+        if self._explores_until is None:
             self._explores_until = deadline - (secs / 2 if self._work.protocol and math.isfinite(secs) else 0)
         while not sweeper.stopped and (left := deadline - time.monotonic()) > 0:
             if all(queue.finished for queue in queues.values()):

@@ -130,20 +130,12 @@ class RoundPlanner:
     def next_round(self, actors: int, *, explores: bool = True) -> Round:
         """While it `explores`, the plain cases wait: their huge values would slow a store for all that follow."""
         count = max(_GUIDED_DRAWS, _DRAWS_PER_ACTOR * actors)
+        draws: list[Draw] = []
         if not self._started:
-            draws = list(self._seed_draws())
-        elif not (
-            explores
-            and not self._is_spent(_PATIENCE_BEFORE_PLAIN)
-            and (draws := self._guided_draws(count, 0.5))
-        ):
-            left = self._with_plain_cases_left()
-            draws = list(self._plain_draws(left or self._open(), count if left else 1))
-            # Guidance keeps a third of the cases while plain ones are left.
-            wanted, guided = sum(len(draw.indices) for draw in draws) / 2, self._guided_draws(count)
-            while sum(len(draw.indices) for draw in guided) < wanted and (more := self._guided_draws(count)):
-                guided += more
-            draws = guided + draws
+            draws += self._seed_draws()
+        elif explores and not self._is_spent(_PATIENCE_BEFORE_PLAIN):
+            draws += self._guided_draws(count, share=0.5)
+        draws = draws or self._mixed_draws(count)
         self._started = True
         entries, self._announced = [each.entry for each in self._corpus[self._announced :]], len(self._corpus)
         words = [word for word in self.code.dictionary() if word not in self._dictionary] if entries else []
@@ -164,6 +156,17 @@ class RoundPlanner:
         for name in self._allowances:
             seeds = tuple(seed for seed in self._seeds if seed.subject == name)
             yield Draw(name, self._granted(name, 0, len(seeds)), verbatim=seeds)
+
+    def _mixed_draws(self, count: int) -> list[Draw]:
+        """Guidance keeps a third of the cases while plain ones are left."""
+        left = self._with_plain_cases_left()
+        plain, guided = (
+            list(self._plain_draws(left or self._open(), count if left else 1)),
+            self._guided_draws(count),
+        )
+        while 2 * _cases_in(guided) < _cases_in(plain) and (more := self._guided_draws(count)):
+            guided += more
+        return guided + plain
 
     def _plain_draws(self, names: list[str], count: int) -> Iterable[Draw]:
         for _ in range(count if names else 0):
@@ -229,6 +232,10 @@ class RoundPlanner:
 
     def _public(self, words: Iterable[Word]) -> tuple[Word, ...]:
         return tuple(word for word in words if self._is_public(str(word)))
+
+
+def _cases_in(draws: Iterable[Draw]) -> int:
+    return sum(len(draw.indices) for draw in draws)
 
 
 def _calls_of(discovery: Discovery) -> tuple[CorpusCall, ...]:

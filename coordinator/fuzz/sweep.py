@@ -42,6 +42,7 @@ class Sweeper:
         self._scheduler = Scheduler(pool, run.interrupted)
         self._incidents = IncidentTracker(self._shared)
         self._in_triage: set[CaseQueue] = set()
+        self._slow: set[CaseQueue] = set()
         self._stale: set[Handle[FuzzWorker]] = set()
         """Workers that have yet to hear that the shared server went down. They would take it for a new crash."""
 
@@ -148,7 +149,8 @@ class Sweeper:
             self._record(fault, queue)
         self.unsettled |= triaged.out_of_time
         self._incidents.note_triage(suspect, triaged)
-        if triaged.slow:
+        if triaged.slow and queue not in self._slow:
+            self._slow.add(queue)
             self._run.warn(
                 "slow", f"{queue.name} is slow, though it answers, with {suspect.case.description}."
             )

@@ -92,7 +92,7 @@ async def test_a_message_that_is_dropped_unread_is_no_hang_and_is_learned_once(t
     assert (finding.kind, finding.severity, finding.tool) == ("protocol", "medium", None)
     assert all(row.skipped for row in report.tools) and finding.occurrences < len(report.tools)
     # The fingerprint that 0.1.0 gave it, as a hang.
-    stored = msgspec.structs.replace(finding, fingerprint="2b41eed78f24f5fe", rule="hang")
+    stored = msgspec.structs.replace(finding, fingerprint="2b41eed78f24f5fe", rule="hang", owner=None)
     (tmp_path / "old").write_bytes(msgspec.structs.replace(report, findings=[stored]).to_json())
     options = {"checks": ["arguments"], "tools": ["get_0"], "fail_on": "info", "baseline": tmp_path / "old"}
     again = await fuzz(Stdio(case("drops-unreadable")), **options)
