@@ -105,6 +105,8 @@ class RoundPlanner:
         for delta in deltas:
             self.code.describe(delta.outlines)
             self.code.add(delta.points)
+        for each in self._corpus:
+            each.ahead = self.code.unreached_among(each.ahead)
         found = [(text, d) for delta in deltas for d in delta.discoveries if (text := self._text_of(d))]
         joined = []
         for _, discovery in sorted(found, key=lambda each: (len(each[0]), each[0])):
@@ -182,8 +184,6 @@ class RoundPlanner:
 
         `share` is how much of `--iterations` a tool may have had.
         """
-        for each in self._corpus:
-            each.ahead = self.code.unreached_among(each.ahead)
         open_, draws = set(self._open(share)), []
         working = {each.entry.subject for each in self._corpus if each.entry.works}
         weights = [each.weight(each.entry.subject in working) for each in self._corpus]

@@ -15,7 +15,7 @@ from farm.schema.harmless import harmless_word, is_harmless, takes_words
 from farm.schema.mutator import Mutation
 from farm.schema.schema import Schema
 from farm.schema.sites import Site, find_sites
-from farm.schema.splices import Word, likely_splices, other_splices
+from farm.schema.splices import EMPTY_JSON, Word, likely_splices, other_splices
 from farm.schema.values import Path, brief, pointer, replaced
 
 _INSIDE = -1
@@ -115,7 +115,7 @@ class DictionaryMutator:
             and turn == (0 if expects_json else _ODD_VALUES_WAIT)
             and self._allows(place, "{}")
         ):
-            yield from ("{}", "[{}]")
+            yield from EMPTY_JSON
         if isinstance(old, dict) and turn == 0:  # A validator names all the keys that it misses at once.
             keys = [word for word in self._words[:_KEYS_TOGETHER] if isinstance(word, str)]
             yield dict.fromkeys(keys, "An ordinary text") | old

@@ -10,6 +10,9 @@ from farm.schema import patterns
 
 Word: TypeAlias = str | int | float
 
+EMPTY_JSON = ("{}", "[{}]")
+"""The first texts to try where JSON is read out of a string."""
+
 _LONGEST_TEXT = 2000
 _MAX_ITEMS = 128
 _PATTERN = re.compile(r"^\^|\\[dws]|\[\w-\w|\$$|\w\|\w")

@@ -119,7 +119,8 @@ class FlowCaller(TimedCall):
         flow, step = next(crew.turns)
         self._due, self._was_due, self.has_paused = due, due is not None, False
         if at_hand := crew.sessions.at_hand(client):
-            self._client, self._session, of_session = at_hand
+            self._client, of_session = at_hand
+            self._session = self._client.session
             self._values = crew.variables.for_turn(flow, of_session)
             self._take(step)
         else:

@@ -8,7 +8,6 @@ from itertools import count, islice
 from typing import Any
 
 from farm.client import Bearer, CallError, Client, ConnectError, Failure, Kind
-from farm.client.session import Session
 from farm.client.transport import clock
 from farm.jsontext import JsonObject
 from workers.identity import USER
@@ -112,17 +111,17 @@ class Sessions:
                 why = f"cannot open {connections:,} connections, as {error.failure.message}"
                 raise ConnectError(f"Our own limit, not the server's: {why}.") from None
 
-    def at_hand(self, own: Client | None) -> tuple[Client, Session, JsonObject] | None:
+    def at_hand(self, own: Client | None) -> tuple[Client, JsonObject] | None:
         """What `acquire` would give, if it would not have to wait."""
         client = own or (self.shared if self._mode == "shared" else self._idle[-1] if self._idle else None)
-        if client is None or (session := client.session).transport.session_lost:
+        if client is None or client.session.transport.session_lost:
             return None
         task = self._values.get(client)
         if task is None or not task.done():
             return None
         if self._mode == "connection":
             self._idle.pop()
-        return client, session, task.result()
+        return client, task.result()
 
     async def acquire(self, own: Client | None = None) -> tuple[Client, JsonObject]:
         """A client with a session for one turn, and the variables that its set-up gave. Raises CallError."""

@@ -94,7 +94,11 @@ def test_learning_follows_the_code_where_refusals_say_nothing():
         report = run(*FUZZ, *more, "--tool", "enter", "--iterations", 1, "--json", "-", *TARGET).report
         return report["tools"][0]["reached"]
 
-    assert (reached("--instrument", "--no-guidance"), reached("--instrument")) == (False, True)
+    assert [reached(), reached("--instrument", "--no-guidance"), reached("--instrument")] == [
+        False,
+        False,
+        True,
+    ]
 
 
 def test_a_refusals_words_and_a_replys_id_lead_to_a_fault_that_replays(tmp_path):

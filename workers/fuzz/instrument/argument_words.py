@@ -53,9 +53,8 @@ class ArgumentWords:
                     yield from code.words_on(file, later)
         elif code.borders_unreached([CodePoint(file, line, 0)]):
             yield from code.words_on(file, line)
-            if (
-                line not in outline.constants
-            ):  # A table of the allowed values usually stands just above its use.
+            # A table of the allowed values usually stands just above its use.
+            if line not in outline.constants:
                 above = (line - step for step in range(1, _TABLE_WITHIN))
                 tables = (each for each in above if len(outline.constants.get(each, ())) > 2)
                 yield from code.words_on(file, next(tables, 0))

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import filterfalse
 
 from farm.protocol.error_text import is_an_error_message
+from farm.schema.splices import EMPTY_JSON
 from workers.fuzz.instrument.messages import CodePoint, Constant, Function, Outline
 
 _MAX_WORDS = 48
@@ -14,7 +15,6 @@ _BORDER_LINES = 4
 _READERS_OF_JSON = frozenset(
     {"loads", "parse", "safe_load", "model_validate_json", "validate_json", "from_json"}
 )
-_EMPTY_JSON = ("{}", "[{}]")
 _is_an_error_message = lru_cache(maxsize=1 << 16)(is_an_error_message)
 
 
@@ -99,5 +99,5 @@ class CodeMap:
         words = list(outline.constants.get(line, ()))
         for name in outline.names.get(line, ()):
             words += outline.definitions.get(name) or self._definitions.get(name, ())
-            words += _EMPTY_JSON if name in _READERS_OF_JSON else ()
+            words += EMPTY_JSON if name in _READERS_OF_JSON else ()
         return filterfalse(_is_an_error_message, words)

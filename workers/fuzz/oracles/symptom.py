@@ -116,11 +116,8 @@ class Contracts:
     def is_error_in_text(self, exchange: Exchange) -> bool:
         """For a reply that succeeded."""
         if exchange.is_error_in_text is None:
-            structured, params, text = (
-                exchange.result.get("structuredContent"),
-                exchange.params,
-                exchange.text,
-            )
+            params, text = exchange.params, exchange.text
+            structured = exchange.result.get("structuredContent")
             name, arguments = str(params.get("name")), params.get("arguments")
             exchange.is_error_in_text = any(
                 self._error_text.in_text(each, structured, name, arguments)

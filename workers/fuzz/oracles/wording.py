@@ -31,10 +31,14 @@ def strings_in(value: Json) -> Iterator[str]:
             yield item
 
 
+def _longest_first(echoes: set[str]) -> list[str]:
+    return sorted(echoes, key=lambda echo: (-len(echo), echo))[:_MAX_ECHOES]
+
+
 def without_echoes(text: str, sent: Json) -> str:
     """Our own input proves nothing, whatever it looks like."""
     echoes = {echo for echo in strings_in(sent) if _SHORTEST_ECHO <= len(echo) <= len(text)}
-    for echo in sorted(echoes, key=lambda echo: (-len(echo), echo))[:_MAX_ECHOES]:
+    for echo in _longest_first(echoes):
         if echo in text and not echo.isalpha():
             text = text.replace(echo, "0")
     return text
@@ -44,7 +48,7 @@ def with_plain_echoes(text: str, sent: Json) -> str:
     """A refusal that quotes an odd name, as in "File {}.txt does not exist", as it would read for an ordinary one."""
     if not _REFUSES_A_NAME.search(text, max(0, len(text) - _LONGEST_ENDING)):
         return text
-    for echo in sorted(set(strings_in(sent)), key=lambda echo: (-len(echo), echo))[:_MAX_ECHOES]:
+    for echo in _longest_first(set(strings_in(sent))):
         if echo.strip() and not _ORDINARY_NAME.fullmatch(echo):
             text = text.replace(echo, "x")
     return re.sub(" {2,}", " ", text)

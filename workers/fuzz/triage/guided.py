@@ -54,6 +54,10 @@ async def triage_guided(
     return replace(result, faults=tuple(faults))
 
 
+async def _shows_alone(runner: CaseRunner, case: Case, suspect: Suspect) -> bool:
+    return all(map((await runner.run_alone(case)).showing, suspect.symptoms))
+
+
 async def _after_its_trail(runner: CaseRunner, suspect: Suspect) -> Suspect | None:
     """As a sequence, if the last few calls before it made the state that it needs."""
     recent = [case for case in suspect.trail[1 - MAX_CALLS :] if case.varies_arguments]
@@ -61,7 +65,7 @@ async def _after_its_trail(runner: CaseRunner, suspect: Suspect) -> Suspect | No
         return None
     case = joined([*recent, suspect.case])
     with contextlib.suppress(ServerGone):
-        if all(map((await runner.run_alone(case)).showing, suspect.symptoms)):
+        if await _shows_alone(runner, case, suspect):
             return replace(suspect, case=case)
     return None
 
@@ -82,14 +86,10 @@ async def _shortest_sequence(runner: CaseRunner, plans: Mapping[str, SubjectPlan
     calls = [*case.earlier, last]
     # Most faults need no sequence, or only the call before, and a new server for each try is dear.
     for ending in (calls[-1:], calls[-2:])[: len(calls) - 1]:
-        if all(map((await runner.run_alone(joined(ending))).showing, suspect.symptoms)):
+        if await _shows_alone(runner, joined(ending), suspect):
             return joined(ending)
     for call in reversed(list(calls)):
         rest = [each for each in calls if each is not call]
-        if (
-            rest
-            and rest != [last]
-            and all(map((await runner.run_alone(joined(rest))).showing, suspect.symptoms))
-        ):
+        if rest and rest != [last] and await _shows_alone(runner, joined(rest), suspect):
             calls = rest
     return joined(calls)
