@@ -11,6 +11,7 @@ from tests.released import facts
 from tests.released.facts import SAMPLES
 from tests.support import MOCK, run
 
+RELEASES = ["1", "e090e07"]
 STORED_FINDINGS = {"120e7238761fdf65", "32f975d57fde8178"}
 SAMPLE_DIGESTS = {
     "capacity-1.json": "36ceea86b8c13326",
@@ -19,6 +20,12 @@ SAMPLE_DIGESTS = {
     "scenario-1.csv": "c55eaff33be9ab44",
     "scenario-1.yaml": "0264653215fca588",
     "storm-1.json": "bb5e83de20b30da7",
+    "capacity-e090e07.json": "447846e62d2db38b",
+    "fuzz-e090e07.json": "8ef368f5b5dee9a0",
+    "promises-e090e07.txt": "4ce6dc8b4e4107fe",
+    "scenario-e090e07.yaml": "dd73dbd417a49618",
+    "storm-e090e07.json": "bb20227b22b157d4",
+    "corpus-1/8af04fbd95084851.json": "eea253c3e121c859",
 }
 
 
@@ -52,17 +59,19 @@ def test_a_gate_sets_the_exit_code(gate, code):
     assert (outcome.code, outcome.report["exit_code"], outcome.report["total"]["count"]) == (code, code, 20)
 
 
+@pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize("kind", ["storm", "capacity"])
-def test_a_stored_report_can_be_compared(kind):
-    sample = SAMPLES / f"{kind}-1.json"
+def test_a_stored_report_can_be_compared(kind, release):
+    sample = SAMPLES / f"{kind}-{release}.json"
     report = run("compare", sample, sample, "--json", "-").report
     assert report["changes"] and not [each for each in report["changes"] if each["outcome"] == "worse"]
 
 
-def test_a_stored_fuzz_report_still_excuses_its_findings():
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_stored_fuzz_report_still_excuses_its_findings(release):
     words = (
         "--baseline",
-        SAMPLES / "fuzz-1.json",
+        SAMPLES / f"fuzz-{release}.json",
         "--checks",
         "arguments",
         "--tool",
@@ -75,8 +84,15 @@ def test_a_stored_fuzz_report_still_excuses_its_findings():
     assert (outcome.code, known) == (0, STORED_FINDINGS), json.dumps(outcome.report["warnings"])
 
 
-def test_a_stored_fuzz_report_still_replays():
-    outcome = run("replay", SAMPLES / "fuzz-1.json", "--json", "-", "--stdio", "--", *MOCK)
+def test_a_learned_scenario_still_runs():
+    scenario = SAMPLES / "scenario-e090e07.yaml"
+    outcome = run("storm", "--scenario", scenario, "--requests", 40, "--json", "-", "--stdio", "--", *MOCK)
+    assert (outcome.code, outcome.report["total"]["count"]) == (0, 40)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_stored_fuzz_report_still_replays(release):
+    outcome = run("replay", SAMPLES / f"fuzz-{release}.json", "--json", "-", "--stdio", "--", *MOCK)
     assert (outcome.code, {each["fingerprint"] for each in outcome.report["findings"]}) == (
         1,
         STORED_FINDINGS,
