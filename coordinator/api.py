@@ -13,19 +13,19 @@ from typing import TypeVar
 
 import uvloop
 
-from coordinator.auth import ClientCredentials, TokenCommand
-from coordinator.client_config import target_from_config
 from coordinator.fuzz.job import run_fuzz
 from coordinator.fuzz.options import FuzzOptions
-from coordinator.identities import adopt_identities
 from coordinator.reports import files
 from coordinator.reports.common import Record
 from coordinator.reports.fuzz.report import FuzzReport
 from coordinator.reports.storm.report import CapacityReport, StormReport
-from coordinator.run import OptionsT, Run
+from coordinator.run.auth import ClientCredentials, TokenCommand
+from coordinator.run.context import OptionsT, Run
 from coordinator.storm.capacity import run_capacity
 from coordinator.storm.job import run_storm
 from coordinator.storm.options import CapacityOptions, StormOptions
+from coordinator.target.client_config import target_from_config
+from coordinator.target.identities import adopt_identities
 from farm.client import FarmError, Http, Stdio, Target, Tls
 from farm.streams import fill_closed_streams
 from workers.storm.census import UserStage

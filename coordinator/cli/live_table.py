@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from coordinator.events import DeltaMerged
 from coordinator.reports.text import milliseconds, percent, printable, shorten
+from coordinator.run.events import DeltaMerged
 from workers.storm.delta import HANDSHAKE_ROW, Tally
 
 _MOST_TOOLS = 8

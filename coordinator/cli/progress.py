@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from rich.cells import set_cell_size
 
-from coordinator import events
 from coordinator.cli.live_table import LiveTable
 from coordinator.cli.printing import print_aside
 from coordinator.reports.text import plural, printable, shorten
+from coordinator.run import events
 from coordinator.storm.merge import Merge
 
 _PLAIN_LINE_SECS = 4.9

@@ -6,9 +6,9 @@ import shlex
 from dataclasses import replace
 from typing import Any
 
-from coordinator.auth import ClientCredentials, Token, TokenCommand, TokenSource
 from coordinator.cli.flags import FarmFlags, LearningFlags, ServerFlags, ToolFlags
 from coordinator.cli.printing import print_aside
+from coordinator.run.auth import ClientCredentials, Token, TokenCommand, TokenSource
 from farm.client import FarmError, Http, Stdio, Target, Tls
 from farm.client.target import public_url
 
@@ -94,7 +94,7 @@ def _named_target(flags: ServerFlags) -> Target:
     if flags.command and not flags.stdio:
         raise FarmError("There are extra arguments after the flags. A command goes with --stdio, after --.")
     if flags.config:
-        from coordinator.client_config import target_from_config
+        from coordinator.target.client_config import target_from_config
 
         return target_from_config(flags.config, flags.server)
     if flags.server:

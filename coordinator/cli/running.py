@@ -16,11 +16,11 @@ from rich.console import Console, RenderableType
 from coordinator.cli.flags import ServerFlags
 from coordinator.cli.printing import print_aside, print_result
 from coordinator.cli.progress import Progress
-from coordinator.identities import adopt_identities
-from coordinator.options import Options
 from coordinator.reports import files
 from coordinator.reports.common import Exit, Record
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.options import Options
+from coordinator.target.identities import adopt_identities
 from farm.client import FarmError, Target
 
 T = TypeVar("T", bound=Record)

@@ -30,11 +30,11 @@ def tools(
     from coordinator.cli.reading import read_options, read_target
     from coordinator.cli.running import execute, finish
     from coordinator.cli.storm_flags import read_args
-    from coordinator.listing import list_tools
     from coordinator.reports import files
     from coordinator.reports.listing import listing_view
     from coordinator.scenario import starter_scenario
     from coordinator.storm.options import TrafficOptions
+    from coordinator.tools.job import list_tools
 
     target = read_target(server)
     options = TrafficOptions(**read_options(target, server, selected), args=read_args(args), learn=learn)

@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from coordinator.options import Options
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.options import Options
 from farm.client import CallError, Client
 from farm.jsontext import JsonObject
 from workers.fuzz.cases.subjects import Subject

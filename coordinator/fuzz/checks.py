@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from coordinator.events import PhaseBegan
 from coordinator.fuzz.options import CHECKS, FuzzOptions
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.events import PhaseBegan
 from farm.client import FarmError
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import Step

@@ -7,7 +7,6 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from coordinator.events import PhaseBegan
 from coordinator.fuzz.findings import FaultLog
 from coordinator.fuzz.options import FuzzOptions
 from coordinator.fuzz.queues import FEWEST_CASES
@@ -18,8 +17,9 @@ from coordinator.fuzz.workload import Workload
 from coordinator.pool import Pool
 from coordinator.reports.fuzz.coverage import Coverage, coverage_of
 from coordinator.reports.text import plural
-from coordinator.run import Run
-from coordinator.survey import Survey
+from coordinator.run.context import Run
+from coordinator.run.events import PhaseBegan
+from coordinator.target.survey import Survey
 from farm.errors import FarmError
 from farm.schema.sites import property_names
 from workers.fuzz.cases.entries import CorpusCall, CorpusEntry, Round

@@ -19,18 +19,18 @@ from coordinator.fuzz.starting import Start, find_start
 from coordinator.fuzz.sweep import Sweeper
 from coordinator.fuzz.verdict import weigh
 from coordinator.fuzz.workload import Workload, lay_out
-from coordinator.identities import scenario_of
-from coordinator.learning import choose_tools
 from coordinator.pool import Pool, open_pool
-from coordinator.reach import NO_SAFE_VALUE, Reach
 from coordinator.reports import files
 from coordinator.reports.common import SkippedTool
 from coordinator.reports.fuzz.report import Finding, FuzzReport, FuzzRun
+from coordinator.reports.reach import NO_SAFE_VALUE, Reach
 from coordinator.reports.text import timestamp
-from coordinator.run import Run
+from coordinator.run.context import Run
 from coordinator.scenario import bind_scenario
-from coordinator.selection import Selection, announce, require_tools
-from coordinator.survey import Survey, surveying
+from coordinator.target.identities import scenario_of
+from coordinator.target.learning import choose_tools
+from coordinator.target.selection import Selection, announce, require_tools
+from coordinator.target.survey import Survey, surveying
 from farm.client import FarmError, Http, Tool
 from workers.fuzz.cases.messages import ANSWERS
 from workers.fuzz.cases.plan import SubjectPlan

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from coordinator.options import MAX_SECS, Options, check_range
+from coordinator.run.options import MAX_SECS, Options, check_range
 from farm.errors import FarmError
 from farm.jsontext import JsonObject
 from workers.fuzz.oracles import SEVERITIES, Severity

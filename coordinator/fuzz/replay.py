@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import msgspec
 
-from coordinator.events import FindingCleared, ReplayBegan
 from coordinator.fuzz.guided_search import own_code_of
 from coordinator.fuzz.options import FuzzOptions
 from coordinator.fuzz.reproducing import NotJudged, NotReplayed, Reproducer
 from coordinator.reports.fuzz.report import Finding, FuzzReport, FuzzRun
 from coordinator.reports.text import timestamp
-from coordinator.run import Run
-from coordinator.selection import Selection, announce, select_tools
-from coordinator.survey import surveying
+from coordinator.run.context import Run
+from coordinator.run.events import FindingCleared, ReplayBegan
+from coordinator.target.selection import Selection, announce, select_tools
+from coordinator.target.survey import surveying
 from farm.client import ConnectError, FarmError, Stdio
 from workers.fuzz.cases.messages import ANSWERS
 from workers.fuzz.cases.secrets import Placeholders

@@ -7,12 +7,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from coordinator.events import PhaseBegan
 from coordinator.fuzz.given import GivenCalls
 from coordinator.fuzz.options import FuzzOptions
-from coordinator.learning import is_on_hold, learn
-from coordinator.reach import Reach
-from coordinator.run import Run
+from coordinator.reports.reach import Reach
+from coordinator.run.context import Run
+from coordinator.run.events import PhaseBegan
+from coordinator.target.learning import is_on_hold, learn
 from farm.client import Tool
 from farm.jsontext import Json, JsonObject
 from farm.protocol.error_text import ErrorText

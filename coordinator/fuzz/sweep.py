@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from coordinator.events import CasesPlayed
 from coordinator.fuzz.budget import TimeBudget
 from coordinator.fuzz.findings import FaultLog
 from coordinator.fuzz.incidents import Incident, IncidentTracker
@@ -13,7 +12,8 @@ from coordinator.fuzz.queues import CaseQueue
 from coordinator.fuzz.scheduler import Job, Scheduler
 from coordinator.fuzz.workload import queue_name_of
 from coordinator.pool import Handle, Pool, WorkerLost
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.events import CasesPlayed
 from farm.client import Http
 from workers.fuzz.cases.steps import Case
 from workers.fuzz.triage.faults import Fault, KnownFault

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from coordinator.fuzz.queues import FEWEST_CASES, CaseQueue
-from coordinator.reach import Reach, held_back_warning
 from coordinator.reports.fuzz.report import ProbeRow, ToolRow
+from coordinator.reports.reach import Reach, held_back_warning
 from coordinator.reports.text import plural, shorten
 from workers.fuzz.worker import CaseCounts
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from coordinator.live.calls_log import logging_calls
 from coordinator.live.totals import Totals
 from coordinator.reports.storm.report import CapacityReport, StormReport
-from coordinator.run import Run
+from coordinator.run.context import Run
 from coordinator.storm.options import TrafficOptions
 from farm.errors import FarmError
 

@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from coordinator import events
-from coordinator.options import Options
 from coordinator.reports import files
 from coordinator.reports.common import RunWarning
-from coordinator.run import Run
+from coordinator.run import events
+from coordinator.run.context import Run
+from coordinator.run.options import Options
 from farm.errors import FarmError
 from farm.streams import write_all
 from workers.storm.journal import MOST_LOGGED

@@ -12,10 +12,10 @@ from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from coordinator.events import PhaseBegan
 from coordinator.live.totals import BOUNDS_MICROS, LATENCY_ABOUT, PREFIX, TOOL_LABELS, Totals
-from coordinator.options import Options
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.events import PhaseBegan
+from coordinator.run.options import Options
 from farm.errors import FarmError
 
 _LONGEST_LINGER_SECS = 20

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from coordinator import events
 from coordinator.reports.text import printable, shorten
+from coordinator.run import events
 from workers.storm.delta import HANDSHAKE_ROW, Tally
 
 PREFIX = "gauntlet_farm"

@@ -4,10 +4,10 @@ import contextlib
 import os
 from collections.abc import AsyncIterator
 
-from coordinator.options import Options
 from coordinator.pool.handle import Handle, Pool, W, WorkerLost, local_cores
 from coordinator.pool.in_process import InProcess
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.options import Options
 
 __all__ = ["Handle", "Pool", "WorkerLost", "local_cores", "open_pool"]
 

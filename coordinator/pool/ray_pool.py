@@ -9,13 +9,13 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Concatenate, cast
 
-from coordinator.events import ActorsStarting, PhaseBegan
-from coordinator.options import Options
 from coordinator.pool.actor import actor_class
 from coordinator.pool.handle import Handle, P, Pool, R, W, WorkerLost, local_cores
 from coordinator.pool.ray_session import ray_session
 from coordinator.pool.ray_thread import RayThread
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.events import ActorsStarting, PhaseBegan
+from coordinator.run.options import Options
 from farm import __version__
 from farm.client import Bearer, FarmError
 

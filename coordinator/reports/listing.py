@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from coordinator.reach import describe_reach
 from coordinator.reports.common import Exit, Record, RunWarning, Server
+from coordinator.reports.reach import describe_reach
 from coordinator.reports.sandbox import SandboxReport, sandbox_view
 from coordinator.reports.terminal import facts, notes, verdict
 from coordinator.reports.text import plural, printable, shorten

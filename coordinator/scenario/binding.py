@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from coordinator.options import Options
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.options import Options
 from coordinator.scenario.deck import deal
 from coordinator.scenario.document import YamlNode
 from coordinator.scenario.headers import own_headers
@@ -11,9 +11,9 @@ from coordinator.scenario.mistakes import Mistakes, nearest, quote
 from coordinator.scenario.reading import LIST_METHODS, Scenario, WrittenStep
 from coordinator.scenario.values import Values
 from coordinator.scenario.wanted import Wanted, usable
-from coordinator.selection import announce, select_tools
 from coordinator.storm.traffic import generate_arguments, variants_for
-from coordinator.survey import Survey
+from coordinator.target.selection import announce, select_tools
+from coordinator.target.survey import Survey
 from farm.client import Client, Tool
 from farm.jsontext import Json, JsonObject
 from farm.protocol.limits import MAX_PAGES

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
-from coordinator.options import MAX_SECS
+from coordinator.run.options import MAX_SECS
 from coordinator.storm.options import MAX_PARALLEL, MAX_RATE, MAX_USERS
 from farm.jsontext import Json, JsonObject
 from farm.protocol.limits import MAX_PAGES

@@ -1,7 +1,7 @@
 """A call's own HTTP headers."""
 
-from coordinator.options import Options
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.options import Options
 from coordinator.scenario.document import YamlNode
 from coordinator.scenario.mistakes import Mistakes
 from farm.client import FarmError, Http

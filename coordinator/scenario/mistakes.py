@@ -7,7 +7,7 @@ from pathlib import Path
 
 from coordinator.reports.files import read_bytes
 from coordinator.reports.text import printable, shorten
-from coordinator.selection import suggest
+from coordinator.target.selection import suggest
 from farm.errors import FarmError
 
 _MOST_SHOWN = 20

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from coordinator.options import MAX_SECS
+from coordinator.run.options import MAX_SECS
 from coordinator.scenario.answers import read_answers
 from coordinator.scenario.conform import conform
 from coordinator.scenario.document import YamlNode, read_document

@@ -1,6 +1,6 @@
 """A scenario's `users`."""
 
-from coordinator.options import MAX_SECS
+from coordinator.run.options import MAX_SECS
 from coordinator.scenario.document import YamlNode
 from coordinator.scenario.format import ScenarioFile
 from coordinator.scenario.mistakes import Mistakes

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from coordinator.compare.judging import conclude
 from coordinator.compare.paired import FEWEST_PAIRS, Pairs
-from coordinator.events import IntervalMerged
 from coordinator.reports.common import Exit, SkippedTool
 from coordinator.reports.comparison import SERVED, TYPICAL, Change, Comparison
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.events import IntervalMerged
 from coordinator.storm.campaign import Campaign
 from coordinator.storm.gates import ERROR_RATE
 from coordinator.storm.merge import Merge
@@ -18,7 +18,7 @@ from coordinator.storm.options import StormOptions
 from coordinator.storm.outages import Stop, server_stop
 from coordinator.storm.planning import Planned
 from coordinator.storm.slices import JoinedSlices
-from coordinator.survey import Survey, surveying
+from coordinator.target.survey import Survey, surveying
 from farm.client import FarmError, Stdio, Target
 from workers.storm.delta import Tally
 from workers.storm.plan import Load, Role, Traffic

@@ -7,14 +7,14 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from coordinator.events import DeltaMerged, IntervalMerged
-from coordinator.options import Options
 from coordinator.pool import Handle, Pool, WorkerLost, open_pool
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.events import DeltaMerged, IntervalMerged
+from coordinator.run.options import Options
 from coordinator.storm.merge import Merge
 from coordinator.storm.options import TrafficOptions
 from coordinator.storm.planning import Planned
-from coordinator.survey import Survey
+from coordinator.target.survey import Survey
 from farm.client import FarmError, Stdio
 from farm.client.transport import clock
 from workers.storm.delta import Delta

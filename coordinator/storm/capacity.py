@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from coordinator.events import PhaseBegan, StepJudged
-from coordinator.identities import scenario_of
 from coordinator.live import published
 from coordinator.pool import local_cores
 from coordinator.reports.common import FORMAT, Exit
 from coordinator.reports.storm.report import CapacityReport, CapacityRun, CapacityStep
 from coordinator.reports.text import timestamp
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.events import PhaseBegan, StepJudged
 from coordinator.storm import figures, gates
 from coordinator.storm.campaign import Campaign, open_campaign
 from coordinator.storm.limiter import is_rate_limit, met_limiter, rate_limited
@@ -25,6 +24,7 @@ from coordinator.storm.step_outcome import conclude_search, step_outcome
 from coordinator.storm.user_capacity import UserSearch
 from coordinator.storm.users import assign_sessions, habits_of, refuse_habits
 from coordinator.storm.verdict import Judged, judge, reach_of
+from coordinator.target.identities import scenario_of
 from farm.client import FarmError, Kind
 from workers.storm.delta import is_unanswered
 from workers.storm.plan import Load

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 
-from coordinator.events import Event, IntervalMerged
 from coordinator.reports.common import RunWarning
 from coordinator.reports.storm.report import DRIFT_GATES, Drift, Gate, Point
+from coordinator.run.events import Event, IntervalMerged
 from coordinator.storm.trend import FEWEST_READINGS, Trend, trend_of
 from workers.storm.delta import ServerUsage
 from workers.storm.histogram import Histogram

@@ -2,9 +2,9 @@
 
 import contextlib
 
-from coordinator.options import Options
-from coordinator.run import Run
-from coordinator.survey import Survey
+from coordinator.run.context import Run
+from coordinator.run.options import Options
+from coordinator.target.survey import Survey
 from farm.client import CallError, Http
 from farm.client.http.streamable import StreamableTransport
 from farm.client.session import Session

@@ -7,7 +7,7 @@ from typing import TypedDict
 import msgspec
 
 from coordinator.pool import Handle
-from coordinator.reach import Reach
+from coordinator.reports.reach import Reach
 from coordinator.reports.storm.calls import SlowCall, ToolSeries
 from coordinator.reports.storm.report import (
     ActorShare,

@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from coordinator.identities import scenario_of
 from coordinator.live import published
 from coordinator.reports.common import FORMAT
 from coordinator.reports.storm.report import StageRun, StormReport, StormRun
 from coordinator.reports.text import plural, timestamp
-from coordinator.run import Run
+from coordinator.run.context import Run
 from coordinator.storm import figures, loads
 from coordinator.storm.abort import AbortGuard
 from coordinator.storm.against import Interleaver, plan_against
@@ -20,6 +19,7 @@ from coordinator.storm.server_watch import watching_server
 from coordinator.storm.soak import Soak, steady_seconds
 from coordinator.storm.users import assign_sessions, check_identities, plan_users
 from coordinator.storm.verdict import conclude, judge
+from coordinator.target.identities import scenario_of
 from farm.errors import FarmError
 from workers.storm.delta import HANDSHAKE_ROW
 

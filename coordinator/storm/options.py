@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from coordinator.options import MAX_SECS, Options, check_range
+from coordinator.run.options import MAX_SECS, Options, check_range
 from farm.client import Target
 from farm.client.target import check_url
 from farm.errors import FarmError

@@ -4,17 +4,17 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
-from coordinator.learning import choose_tools, learn_for_storm
-from coordinator.options import Options
-from coordinator.reach import NO_SAFE_VALUE, USES_UP_ANOTHERS, Reach
 from coordinator.reports.common import SkippedTool
-from coordinator.run import Run
+from coordinator.reports.reach import NO_SAFE_VALUE, USES_UP_ANOTHERS, Reach
+from coordinator.run.context import Run
+from coordinator.run.options import Options
 from coordinator.scenario import Scenario, bind_scenario
-from coordinator.selection import Selection, announce, require_tools
 from coordinator.storm.gates import ERROR_RATE, FIRST_PROGRESS, Limits
 from coordinator.storm.options import TrafficOptions
 from coordinator.storm.traffic import tools_in_turn
-from coordinator.survey import Survey, surveying
+from coordinator.target.learning import choose_tools, learn_for_storm
+from coordinator.target.selection import Selection, announce, require_tools
+from coordinator.target.survey import Survey, surveying
 from farm.client import Client, FarmError, Stdio
 from workers.learn.result import Learned
 from workers.storm.plan import Plan, Traffic

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import httpx
 
-from coordinator.auth import oauth_client
+from coordinator.run.auth import oauth_client
 from farm.client import FarmError, Http, Kind, Tls
 from farm.client.http.engine import network_failure
 from workers.storm.delta import ServerUsage

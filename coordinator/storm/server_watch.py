@@ -10,8 +10,8 @@ from typing import Protocol
 
 import psutil
 
-from coordinator.options import Options
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.options import Options
 from farm.client import FarmError, Http, Tls
 from farm.client.transport import clock
 from workers.fuzz.execute.processes import listener_of

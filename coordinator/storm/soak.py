@@ -7,9 +7,9 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from coordinator.events import PhaseBegan
 from coordinator.reports.storm.report import DRIFT_GATES, Drift, Gate
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.events import PhaseBegan
 from coordinator.storm.campaign import Campaign
 from coordinator.storm.drift import RowSampler, drift_gates, drift_warnings, find_drift
 from coordinator.storm.merge import Merge, with_usage

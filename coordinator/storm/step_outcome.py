@@ -5,7 +5,7 @@ from itertools import pairwise
 from coordinator.reports.common import Exit
 from coordinator.reports.storm.report import CapacityStep, Gate
 from coordinator.reports.text import plural, shorten
-from coordinator.run import Run
+from coordinator.run.context import Run
 from coordinator.storm.gates import ERROR_RATE
 from coordinator.storm.limiter import is_rate_limit
 from coordinator.storm.merge import Merge

@@ -5,9 +5,9 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from coordinator.learning import is_on_hold
-from coordinator.options import Options
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.options import Options
+from coordinator.target.learning import is_on_hold
 from farm.client import Tool
 from farm.jsontext import JsonObject
 from farm.schema import Schema, SchemaError, best_effort_example

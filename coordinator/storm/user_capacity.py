@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass
 
-from coordinator.events import PhaseBegan, StepJudged
 from coordinator.reports.common import FORMAT, Exit
 from coordinator.reports.storm.report import CapacityReport, CapacityRun, CapacityStep
 from coordinator.reports.text import plural, shorten, timestamp
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.events import PhaseBegan, StepJudged
 from coordinator.storm import figures
 from coordinator.storm.campaign import Campaign
 from coordinator.storm.merge import Merge

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from coordinator.options import Options
 from coordinator.reports.storm.report import UserStageRun
 from coordinator.reports.text import plural
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.options import Options
 from coordinator.scenario import Scenario
 from coordinator.storm.eras import tell_of_sessions
 from coordinator.storm.options import CapacityOptions, StormOptions, TrafficOptions, UserSettings, span
 from coordinator.storm.planning import Planned
-from coordinator.user_args import personalize
+from coordinator.target.user_args import personalize
 from farm.client import FarmError, Stdio
 from workers.storm.census import Census, UserStage
 from workers.storm.plan import Habits, Load

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from coordinator.reach import Reach, describe_reach
 from coordinator.reports.common import Exit, RunWarning
 from coordinator.reports.comparison import Comparison
+from coordinator.reports.reach import Reach, describe_reach
 from coordinator.reports.storm.report import HANDSHAKE_GATE, REACH_GATE, Gate
 from coordinator.reports.text import plural, shorten
 from coordinator.storm import gates, outages, warnings

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from coordinator.reach import held_back_warning
 from coordinator.reports.common import RunWarning
+from coordinator.reports.reach import held_back_warning
 from coordinator.reports.text import plural
 from coordinator.storm.merge import Merge
 from coordinator.storm.outages import Stop

@@ -6,9 +6,9 @@ import timeit
 
 import uvloop
 
-from coordinator.events import CasesPlayed
 from coordinator.fuzz.job import FuzzOptions, run_fuzz
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.events import CasesPlayed
 from farm.client import Stdio
 from farm.schema import Schema
 from tests.bench.rig import TURNS, ratio, turns

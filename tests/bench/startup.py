@@ -11,10 +11,10 @@ from tests.support import COMMAND
 # Starts Ray with two of our workers, or with two actors that import nothing.
 _ACTORS = """
 import asyncio, sys, time, uvloop
-from coordinator.options import Options
+from coordinator.run.options import Options
 from coordinator.pool import open_pool
 from coordinator.pool.ray_session import ray_session
-from coordinator.run import Run
+from coordinator.run.context import Run
 from farm.client import Http
 from workers.storm.worker import StormWorker
 

@@ -13,10 +13,10 @@ import sys
 
 import uvloop
 
-from coordinator.auth import ClientCredentials
-from coordinator.options import Options
-from coordinator.run import Run
-from coordinator.survey import surveying
+from coordinator.run.auth import ClientCredentials
+from coordinator.run.context import Run
+from coordinator.run.options import Options
+from coordinator.target.survey import surveying
 from farm.client import Bearer, Client, ConnectError, Http
 
 ANSWERS = {"elicitation/create": {"action": "accept", "content": {"confirmed": True}}}

@@ -9,12 +9,12 @@ from urllib.parse import parse_qsl
 import pytest
 import trustme
 
-from coordinator.auth import ClientCredentials, Token, TokenCommand, keep_fresh
 from coordinator.cli.flags import ServerFlags
 from coordinator.cli.reading import read_options, read_target
-from coordinator.options import Options
-from coordinator.run import Run
-from coordinator.survey import surveying
+from coordinator.run.auth import ClientCredentials, Token, TokenCommand, keep_fresh
+from coordinator.run.context import Run
+from coordinator.run.options import Options
+from coordinator.target.survey import surveying
 from farm.client import Bearer, ConnectError, FarmError
 from tests.farm.client.scripted import Peer, response, until
 

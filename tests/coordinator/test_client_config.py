@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from coordinator.client_config import target_from_config
+from coordinator.target.client_config import target_from_config
 from farm.client import FarmError, Http, Stdio
 from tests.support import MOCK, run
 

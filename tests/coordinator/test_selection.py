@@ -1,11 +1,11 @@
 import pytest
 
-from coordinator.options import Options
 from coordinator.reports.common import Server
-from coordinator.run import Run
-from coordinator.selection import select_tools
+from coordinator.run.context import Run
+from coordinator.run.options import Options
 from coordinator.storm.traffic import tools_in_turn
-from coordinator.survey import Survey
+from coordinator.target.selection import select_tools
+from coordinator.target.survey import Survey
 from farm.client import Stdio, Tool
 from workers.worker import Access
 

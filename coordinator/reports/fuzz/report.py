@@ -10,10 +10,10 @@ from typing import Literal
 
 import msgspec
 
-from coordinator.reach import describe_reach
 from coordinator.reports import files
 from coordinator.reports.common import FORMAT, Exit, Record, RunWarning, Server, SkippedTool
 from coordinator.reports.fuzz.coverage import Coverage
+from coordinator.reports.reach import describe_reach
 from coordinator.reports.sandbox import SandboxReport
 from coordinator.reports.text import plural, printable
 from farm import jsontext

@@ -4,7 +4,7 @@ import contextlib
 import sys
 
 from coordinator.fuzz.job import FuzzOptions, run_fuzz
-from coordinator.run import Run
+from coordinator.run.context import Run
 from farm.client import Bearer, Http, Stdio
 from tests.servers.planted.truth import COMMAND
 from tests.support import SERVERS, serving

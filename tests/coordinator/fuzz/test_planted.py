@@ -12,7 +12,7 @@ import pytest
 
 from coordinator.fuzz.options import CHECKS, FuzzOptions
 from coordinator.fuzz.replay import run_replay
-from coordinator.run import Run
+from coordinator.run.context import Run
 from farm.client import Stdio
 from tests.coordinator.fuzz.planted_runs import LEGACY, MODERN, found, fuzz, planted
 from tests.servers.planted.truth import SERVER_FAULTS, TOOL_FAULTS

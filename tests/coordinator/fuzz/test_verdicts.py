@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from coordinator.fuzz.queues import FEWEST_CASES, CaseQueue
 from coordinator.fuzz.verdict import weigh
-from coordinator.reach import Reach
+from coordinator.reports.reach import Reach
 from farm.client import Stdio
 from tests.coordinator.fuzz.planted_runs import found, fuzz
 from tests.support import SERVERS, case, official, outcome_of, run, start

@@ -11,8 +11,8 @@ import psutil
 import ray
 import uvloop
 
-from coordinator.events import IntervalMerged
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.events import IntervalMerged
 from coordinator.storm.job import run_storm
 from coordinator.storm.options import StormOptions
 from farm.client import Http

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coordinator.options import Options
 from coordinator.reports.common import Server
 from coordinator.reports.listing import ListedTool, Listing
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.options import Options
 from coordinator.scenario import bind_scenario, read_scenario, starter_scenario
-from coordinator.survey import Survey
+from coordinator.target.survey import Survey
 from farm.client import FarmError, Kind, Reply, Stdio, Tool
 from workers.storm.checks import judge
 from workers.storm.plan import Expectation, Plan

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from coordinator.events import IntervalMerged
 from coordinator.reports.storm.report import Point
+from coordinator.run.events import IntervalMerged
 from coordinator.storm.drift import RowSampler, drift_gates, drift_warnings, find_drift
 from coordinator.storm.merge import Merge
 from coordinator.storm.scrape import total_of

@@ -6,7 +6,7 @@ import pytest
 
 from coordinator.fuzz.options import FuzzOptions
 from coordinator.fuzz.replay import run_replay
-from coordinator.run import Run
+from coordinator.run.context import Run
 from farm.client import Stdio
 from tests.coordinator.fuzz.planted_runs import LEGACY, fuzz
 from tests.support import SERVERS, case

@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from urllib.parse import urljoin, urlsplit
 
-from coordinator.auth import oauth_client, read_json
-from coordinator.options import Options
 from coordinator.reports.common import Server
-from coordinator.run import Run
+from coordinator.run.auth import oauth_client, read_json
+from coordinator.run.context import Run
+from coordinator.run.options import Options
 from farm.client import CallError, Client, ConnectError, FarmError, Http, Tool
 from farm.client.session import Answers
 from farm.client.target import check_url, origin, public_url

@@ -6,14 +6,14 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 
-from coordinator.events import ToolLearning
-from coordinator.options import Options
-from coordinator.reach import HOW_TO_LIFT
 from coordinator.reports.common import SkippedTool
+from coordinator.reports.reach import HOW_TO_LIFT
 from coordinator.reports.text import plural
-from coordinator.run import Run
-from coordinator.selection import Selection, check_names, select_tools
-from coordinator.survey import Survey
+from coordinator.run.context import Run
+from coordinator.run.events import ToolLearning
+from coordinator.run.options import Options
+from coordinator.target.selection import Selection, check_names, select_tools
+from coordinator.target.survey import Survey
 from farm.client import Client, Stdio, Tool
 from farm.jsontext import JsonObject
 from farm.protocol.error_text import ErrorText

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from coordinator.options import Options
-from coordinator.run import Run
+from coordinator.run.context import Run
+from coordinator.run.options import Options
 from coordinator.scenario import Scenario, read_scenario
 from coordinator.scenario.feeds import Column, Feed
 from coordinator.scenario.mistakes import Place, ScenarioError
-from coordinator.user_args import as_user, uses_identity
+from coordinator.target.user_args import as_user, uses_identity
 from farm.client import FarmError, Stdio
 from farm.client.target import check_header
 from farm.jsontext import JsonObject

@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 from msgspec import field
 
-from coordinator.client_config.documents import SERVER_KEYS, read_document, read_env_file, servers_in
-from coordinator.client_config.variables import Expander, variable
-from coordinator.selection import suggest
+from coordinator.target.client_config.documents import SERVER_KEYS, read_document, read_env_file, servers_in
+from coordinator.target.client_config.variables import Expander, variable
+from coordinator.target.selection import suggest
 from farm.client import FarmError, Http, Stdio, Target
 from farm.client.target import ToolFilter
 from farm.jsontext import JsonObject

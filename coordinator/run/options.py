@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from coordinator.auth import TokenSource
+from coordinator.run.auth import TokenSource
 from farm.errors import FarmError
 from farm.protocol.error_text import ErrorText
 

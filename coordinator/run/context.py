@@ -10,11 +10,11 @@ from typing import Generic, Self, TypeVar
 
 import msgspec
 
-from coordinator.auth import keep_fresh
-from coordinator.events import Event, Listener, Notice
-from coordinator.options import Options
 from coordinator.reports.common import Record, RunWarning
-from coordinator.sandboxing import choose_protection, sandbox_report
+from coordinator.run.auth import keep_fresh
+from coordinator.run.events import Event, Listener, Notice
+from coordinator.run.options import Options
+from coordinator.run.sandboxing import choose_protection, sandbox_report
 from farm.client import Bearer, FarmError, Stdio, Target
 from farm.jsontext import JsonObject
 from farm.sandbox.changes import CHANGE_LOG, ChangeLog

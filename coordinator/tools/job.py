@@ -2,16 +2,16 @@
 
 import msgspec
 
-from coordinator.learning import choose_tools, learn_for_storm
-from coordinator.reach import held_back_warning
 from coordinator.reports.common import FORMAT
 from coordinator.reports.listing import ListedTool, Listing
-from coordinator.run import Run
+from coordinator.reports.reach import held_back_warning
+from coordinator.run.context import Run
 from coordinator.scenario.learned import learned_scenario, written
-from coordinator.selection import announce
 from coordinator.storm.options import TrafficOptions
 from coordinator.storm.traffic import generate_arguments
-from coordinator.survey import surveying
+from coordinator.target.learning import choose_tools, learn_for_storm
+from coordinator.target.selection import announce
+from coordinator.target.survey import surveying
 from farm.client import FarmError
 from workers.learn.result import LearnedTool
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from coordinator.options import Options
 from coordinator.reports.common import SkippedTool
 from coordinator.reports.text import plural, shorten
-from coordinator.run import Run
-from coordinator.survey import Survey
+from coordinator.run.context import Run
+from coordinator.run.options import Options
+from coordinator.target.survey import Survey
 from farm.client import FarmError, Stdio, Tool
 from farm.protocol.revisions import MODERN
 

@@ -1,0 +1,1 @@
+"""What every job shares: its options, events, token and sandbox."""
