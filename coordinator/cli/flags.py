@@ -95,8 +95,12 @@ class ServerFlags:
 @dataclass(frozen=True, kw_only=True)
 class ToolFlags:
     tool: Annotated[list[str] | None, flag(CALLS, "Call only this tool. Repeatable.", metavar="NAME")] = None
+    allow_writes: Annotated[
+        bool,
+        flag(CALLS, "The data is scratch: call tools that may write, if not contained.", "--allow-writes"),
+    ] = False
     include_destructive: Annotated[
-        bool, flag(CALLS, "Call risky tools too, and let tools write to your data.", "--include-destructive")
+        bool, flag(CALLS, "As --allow-writes, with the destructive tools too.", "--include-destructive")
     ] = False
     read_only: Annotated[bool, flag(CALLS, "Call only tools marked readOnlyHint.", "--read-only")] = False
     seed: Annotated[int, flag(CALLS, "For generated arguments.", metavar="N", parser=_read_seed)] = 0xC0FFEE

@@ -67,6 +67,7 @@ def read_options(
     tools, farm = tools or ToolFlags(), farm or FarmFlags()
     return {
         "tools": tuple(tools.tool or ()),
+        "allow_writes": tools.allow_writes,
         "include_destructive": tools.include_destructive,
         "read_only": tools.read_only,
         "seed": tools.seed,

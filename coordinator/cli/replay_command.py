@@ -20,6 +20,7 @@ def replay_command(target: Target, server: ServerFlags, tools: ToolFlags, report
         "--finding",
         "FINGERPRINT",
     ]
+    words += ["--allow-writes"] * tools.allow_writes
     words += ["--include-destructive"] * tools.include_destructive
     words += [word for name in tools.tool or () for word in ("--tool", name)]
     for field in dataclasses.fields(server):

@@ -42,8 +42,8 @@ class Run(Generic[OptionsT]):
         self.underway = False
         """Set by a job once it has something to report. From then on it heeds `interrupted`, and
         returns its report; until then, an interrupt cancels it."""
-        self.sandboxed = False
-        """Whether writes to the files that the server is pointed at are thrown away."""
+        self.contained = False
+        """Whether the server can change nothing real: its files are thrown away, and it reaches no host."""
         self.changes = ChangeLog()
 
     async def perform(self, job: Callable[[Self], Awaitable[ReportT]]) -> ReportT:
@@ -56,7 +56,7 @@ class Run(Generic[OptionsT]):
             return await job(self)
         protection = await asyncio.to_thread(choose_protection, self.target)
         self.target = replace(self.target, sandbox=protection.method)
-        self.sandboxed = protection.covers_named_paths
+        self.contained = protection.covers_named_paths
         if protection.warning:
             self.note(protection.warning)
             self.warn("sandbox-partial", protection.warning)

@@ -15,9 +15,10 @@ MAX_SECS = 30 * 24 * 3600
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Each field is the flag of the same name, and `tools` is `--tool`."""
+    """Each field is the flag of the same name, `tools` is `--tool`, and `allow_hosts` is `--allow-host`."""
 
     tools: Sequence[str] = ()
+    allow_writes: bool = False
     include_destructive: bool = False
     read_only: bool = False
     timeout_ms: float = 5000
@@ -27,7 +28,9 @@ class Options:
     address: str | None = None
     cluster_wait_secs: float = 120
     auth: TokenSource | None = None
-    sandbox: bool = False
+    sandbox: bool | None = None
+    """None contains a launched server where that can be done, and True insists on it."""
+    allow_hosts: Sequence[str] = ()
     identities: Path | str | None = None
     min_reach: float | None = None
     learn_secs: float = 60

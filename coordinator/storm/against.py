@@ -68,7 +68,7 @@ async def _survey(run: Run[StormOptions], target: Target) -> Survey:
     """It gets the target's credentials, and a launched one the target's sandbox."""
     if isinstance(target, Stdio) and isinstance(run.target, Stdio):
         target = replace(target, sandbox=run.target.sandbox)
-    elif run.sandboxed:  # Tools that write were let through on the strength of it.
+    elif run.contained:  # Tools that write were let through on the strength of it.
         raise FarmError("--sandbox cannot protect a baseline on HTTP. Give --against a command.")
     run.redact.add(*target.secrets())
     baseline = copy.copy(run)

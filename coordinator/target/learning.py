@@ -33,7 +33,7 @@ _NOT_THE_USERS = (".", "_", "node_modules", "venv")
 
 def is_on_hold(run: Run[Options], tool: Tool) -> bool:
     """Whether it may be given only things that this run made."""
-    return not (run.sandboxed or run.options.include_destructive or only_reads(tool))
+    return not (run.contained or run.options.include_destructive or only_reads(tool))
 
 
 def choose_tools(run: Run[Options], found: Survey, given: Collection[str]) -> Selection:

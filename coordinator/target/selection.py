@@ -57,7 +57,7 @@ def announce(run: Run[Options], selection: Selection, *, replaying: bool = False
     if not (writers := [tool.name for tool in selection.tools if tool.read_only is not True]):
         return
     sandbox = run.target.sandbox if isinstance(run.target, Stdio) else None
-    if run.sandboxed:
+    if run.contained:
         where = "in the working directory" if sandbox == "copy" else "to files"
         what = f"The sandbox throws away what they write {where}."
     elif replaying:

@@ -55,6 +55,10 @@ class Stdio:
             raise FarmError(f"sandbox must be True, False, 'overlay' or 'copy', not {self.sandbox!r}.")
         check_revision(self.protocol)
 
+    @property
+    def launch(self) -> "Stdio":
+        return self
+
     def environment(self) -> dict[str, str]:
         return {**(os.environ if self.inherit_env else {}), **self.env}
 
@@ -68,7 +72,7 @@ class Stdio:
 
 @dataclass(frozen=True, repr=False)
 class Http:
-    """A server that is already running."""
+    """A server at a URL."""
 
     url: str
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -79,6 +83,8 @@ class Http:
     sse: bool = False
     """Use the older HTTP+SSE transport. By default that is the last thing tried."""
     tool_filter: ToolFilter = field(default=ToolFilter(), kw_only=True)
+    launch: Stdio | None = field(default=None, kw_only=True)
+    """What to start, which will listen at `url`. None for a server that is already running."""
 
     def __post_init__(self) -> None:
         check_url(self.url)

@@ -11,6 +11,8 @@ from tests.released import facts
 from tests.released.facts import SAMPLES
 from tests.support import MOCK, run
 
+# Each has its upgrade step in CHANGELOG.md.
+CHANGED_ON_PURPOSE = ("sandbox defaults to False",)
 RELEASES = ["1", "e090e07"]
 STORED_FINDINGS = {"120e7238761fdf65", "32f975d57fde8178"}
 SAMPLE_DIGESTS = {
@@ -35,7 +37,8 @@ SAMPLE_DIGESTS = {
 def test_every_released_name_still_holds(topic, current):
     lines = [line for path in SAMPLES.glob("promises-*.txt") for line in path.read_text().splitlines()]
     promised = {line for line in lines if line.startswith(topic)}
-    assert promised and sorted(promised - set(current())) == []
+    broken = [line for line in promised - set(current()) if not line.endswith(CHANGED_ON_PURPOSE)]
+    assert promised and sorted(broken) == []
 
 
 @pytest.mark.parametrize(("name", "digest"), SAMPLE_DIGESTS.items())
