@@ -1,17 +1,20 @@
-"""JSON that survives what a fuzzer sends: lone surrogates, and numbers too long for Python."""
+"""Reading, writing, walking and rebuilding JSON, also what a fuzzer sends: lone surrogates and huge numbers."""
 
 import json
 import math
 import re
 import secrets
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from typing import Any, TypeAlias
 
 import msgspec
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
+Path: TypeAlias = tuple[str | int, ...]
 
 _LONGEST_INTEGER = 4300  # Python refuses to convert more digits.
 _MARK = secrets.token_hex(12)
@@ -48,6 +51,42 @@ def loads(data: bytes | str) -> Json:
         return json.loads(data, parse_int=_integer, parse_float=_float, parse_constant=_refuse)
     except RecursionError:
         raise ValueError("nested too deeply") from None
+
+
+def walk(value: Json, *, width: int | None = None) -> Iterator[tuple[Path, Json]]:
+    """The value and all that it holds, each with its path, in the order of its text. No depth is too much.
+
+    With `width`, only the first so many members of each object and array are visited.
+    """
+    yield (), value
+    stack: list[tuple[Path, Iterator[tuple[str | int, Json]]]] = [((), _members(value, width))]
+    while stack:
+        path, members = stack[-1]
+        for step, member in members:
+            yield (place := (*path, step)), member
+            if isinstance(member, dict | list):
+                stack.append((place, _members(member, width)))
+                break
+        else:
+            stack.pop()
+
+
+def rebuild(value: Json, change: Callable[[Json], Json], *, only: type = object, keys: bool = False) -> Json:
+    """A copy with `change` applied to each leaf, or to those of the type `only`. With `keys`, to each key too."""
+    if isinstance(value, dict):
+        return {
+            change(key) if keys else key: rebuild(member, change, only=only, keys=keys)
+            for key, member in value.items()
+        }
+    if isinstance(value, list):
+        return [rebuild(item, change, only=only, keys=keys) for item in value]
+    return change(value) if isinstance(value, only) else value
+
+
+def _members(value: Json, width: int | None) -> Iterator[tuple[str | int, Json]]:
+    if isinstance(value, dict):
+        return islice(value.items(), width)
+    return islice(enumerate(value if isinstance(value, list) else ()), width)
 
 
 @cache

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from urllib.parse import parse_qsl, quote, quote_plus, unquote
 
-from farm.jsontext import Json
+from farm.jsontext import Json, rebuild
 
 MASK = "[redacted]"
 
@@ -61,7 +61,7 @@ class Redactor:
 
     def within(self, value: Json) -> Json:
         """A JSON value with each of its strings redacted."""
-        return with_strings(value, self)
+        return rebuild(value, self, only=str)
 
     def excerpt(self, text: str, limit: int = 300) -> str:
         """One line of at most about `limit` characters."""
@@ -79,14 +79,6 @@ class Redactor:
 
 def _all_forms(secrets: Iterable[str]) -> Iterator[str]:
     return (form for secret in secrets if len(secret) >= _SHORTEST for form in _forms_of(secret))
-
-
-def with_strings(value: Json, change: Callable[[str], str]) -> Json:
-    if isinstance(value, dict):
-        return {key: with_strings(member, change) for key, member in value.items()}
-    if isinstance(value, list):
-        return [with_strings(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
 
 
 def secrets_in_headers(headers: Iterable[tuple[str, str]]) -> Iterator[str]:

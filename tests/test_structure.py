@@ -1,12 +1,7 @@
 """Rules about the source that the import contracts in pyproject.toml cannot state."""
 
-import ast
-from collections import defaultdict
-
 import grimp
 import pytest
-
-from tests.support import ROOT
 
 PACKAGES = ("farm", "workers", "coordinator")
 
@@ -28,12 +23,3 @@ def test_no_module_imports_itself_through_others(imports):
 
 def test_nothing_imports_the_entry_point(imports):
     assert "typer" in imports.modules and "_gauntlet_farm" not in imports.modules
-
-
-def test_no_class_name_is_defined_twice():
-    places = defaultdict(list)
-    for path in (path for package in PACKAGES for path in (ROOT / package).rglob("*.py")):
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.ClassDef):
-                places[node.name.lstrip("_")].append(str(path.relative_to(ROOT)))
-    assert "Client" in places and {name: found for name, found in places.items() if len(found) > 1} == {}

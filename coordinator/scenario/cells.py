@@ -44,15 +44,8 @@ def convert(cell: str, kinds: Set[str], *, decimal_comma: bool = False) -> Json:
             value = jsontext.loads(cell)
         except ValueError as error:
             raise ValueError(f"is not JSON: {error}") from None
-        if not _depth_within(value, MAX_DEPTH):
+        if any(len(path) > MAX_DEPTH for path, _ in jsontext.walk(value)):
             raise ValueError(f"is nested over the limit of {MAX_DEPTH} levels")
         return value
     ways = ", or ".join(way for kind, way in _HOW_TO_WRITE.items() if kind in kinds)
     raise ValueError(f"is not of the type that is wanted. Write {ways}")
-
-
-def _depth_within(value: Json, levels: int) -> bool:
-    if not isinstance(value, dict | list):
-        return True
-    members = value.values() if isinstance(value, dict) else value
-    return levels > 0 and all(_depth_within(member, levels - 1) for member in members)

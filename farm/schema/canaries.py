@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from farm.jsontext import Json
+from farm.jsontext import Json, rebuild, walk
 
 _PRODUCT = str(1337 * 7331)
 _UP = "../" * 12
@@ -64,25 +64,14 @@ CANARIES = (
 def canaries_in(value: Json) -> list[Canary]:
     """The canaries in a value's strings and keys. One that is only part of another is left out."""
     found: dict[Canary, None] = {}
-    pending = [value]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict):
-            pending += [*item, *item.values()]
-        elif isinstance(item, list):
-            pending += item
-        elif isinstance(item, str):
-            held = [canary for canary in CANARIES if canary.payload in item]
-            for canary in held:
-                if not any(other is not canary and canary.payload in other.payload for other in held):
-                    found[canary] = None
+    for text in (text for path, item in walk(value) for text in (*path[-1:], item) if isinstance(text, str)):
+        held = [canary for canary in CANARIES if canary.payload in text]
+        for canary in held:
+            if not any(other is not canary and canary.payload in other.payload for other in held):
+                found[canary] = None
     return list(found)
 
 
 def without_canaries(value: Json) -> Json:
     """The same value, with a plain word in place of each string or key that holds a canary."""
-    if isinstance(value, dict):
-        return {without_canaries(key): without_canaries(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(without_canaries, value))
-    return "example" if isinstance(value, str) and canaries_in(value) else value
+    return rebuild(value, lambda text: "example" if canaries_in(text) else text, only=str, keys=True)

@@ -6,7 +6,7 @@ None ends a statement or comments out its rest, so none can widen a write.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from farm.jsontext import Json
+from farm.jsontext import Json, walk
 from farm.schema.values import Path, replaced
 
 UNKNOWN_OPTION = "gauntlet-no-such-option"
@@ -14,7 +14,7 @@ OPTION_TEXTS = (f"--{UNKNOWN_OPTION}", UNKNOWN_OPTION, "--help")
 """A payload and its controls, which name nothing of a user's."""
 
 _UP = "../" * 12
-_MAX_ITEMS, _MAX_DEPTH = 8, 12
+_MOST_MEMBERS = 200
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -76,14 +76,10 @@ CONTRASTS = (
 _PAYLOADS = tuple(contrast.payload for contrast in CONTRASTS)
 
 
-def contrast_in(value: Json, path: Path = ()) -> Placed | None:
+def contrast_in(value: Json) -> Placed | None:
     """The first string that ends in a payload."""
-    if isinstance(value, str):
-        if value.endswith(_PAYLOADS):
-            contrast = next(each for each in CONTRASTS if value.endswith(each.payload))
-            return Placed(contrast, path, value.removesuffix(contrast.payload))
-    elif isinstance(value, dict | list) and len(path) < _MAX_DEPTH:
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value[:_MAX_ITEMS]):
-            if placed := contrast_in(item, (*path, step)):
-                return placed
+    for path, text in walk(value, width=_MOST_MEMBERS):
+        if isinstance(text, str) and text.endswith(_PAYLOADS):
+            contrast = next(each for each in CONTRASTS if text.endswith(each.payload))
+            return Placed(contrast, path, text.removesuffix(contrast.payload))
     return None

@@ -94,8 +94,8 @@ class DictionaryMutator:
         return [word for word in checked if word is not None]
 
     def _allows(self, place: _Opening, value: Json) -> bool:
-        old = list(_texts_in(place.value))
-        new = (text for text in _texts_in(value) if text not in old)
+        old = [text for _, text in jsontext.walk(place.value) if isinstance(text, str)]
+        new = (text for _, text in jsontext.walk(value) if isinstance(text, str) and text not in old)
         return all(is_harmless(text, place.site, self._read_only) for text in new)
 
     def _in_order(self) -> Iterator[tuple[_Opening, Json]]:
@@ -182,11 +182,3 @@ def _put(path: Path, new: Json, old: Json) -> Json:
     if path[0] == _INSIDE:
         return jsontext.dumps(_put(path[1:], new, jsontext.loads(old))).decode()
     return replaced(old, path[:1], _put(path[1:], new, old[path[0]]))
-
-
-def _texts_in(value: Json) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(member)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from farm.jsontext import Json
+from farm.jsontext import Json, rebuild
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,10 +90,6 @@ _ADDRESSES = re.compile(r"\b\d{1,3}(?:\.\d{1,3}){3}\b")
 
 def with_reserved_hosts(value: Json) -> Json:
     """A copy in which whatever looks like a host or an address is a reserved one."""
-    if isinstance(value, str):
-        return _ADDRESSES.sub("192.0.2.1", _HOSTS.sub("example.invalid", value))
-    if isinstance(value, list):
-        return [with_reserved_hosts(item) for item in value]
-    if isinstance(value, dict):
-        return {key: with_reserved_hosts(member) for key, member in value.items()}
-    return value
+    return rebuild(
+        value, lambda text: _ADDRESSES.sub("192.0.2.1", _HOSTS.sub("example.invalid", text)), only=str
+    )

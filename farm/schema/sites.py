@@ -7,7 +7,7 @@ from enum import Enum
 from functools import cached_property
 from random import Random
 
-from farm.jsontext import Json
+from farm.jsontext import Json, walk
 from farm.schema import hints
 from farm.schema.errors import SchemaError
 from farm.schema.generator import Generator
@@ -86,13 +86,9 @@ def find_sites(root: Node, base: Json, seed: int) -> list[Site]:
 
 def property_names(schema: Json) -> Iterator[str]:
     """Those that a raw schema declares, at any depth."""
-    pending = [schema]
-    while pending:
-        if isinstance(item := pending.pop(), dict):
-            yield from item["properties"] if isinstance(item.get("properties"), dict) else ()
-            pending += item.values()
-        elif isinstance(item, list):
-            pending += item
+    for path, item in walk(schema):
+        if path[-1:] == ("properties",) and isinstance(item, dict):
+            yield from item
 
 
 def _has(container: Json, step: str | int) -> bool:

@@ -2,11 +2,9 @@
 
 import json
 from collections.abc import Hashable
-from typing import TypeAlias
 
 from farm.jsontext import Json
-
-Path: TypeAlias = tuple[str | int, ...]
+from farm.jsontext import Path as Path
 
 
 def identity(value: Json) -> Hashable:

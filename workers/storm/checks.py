@@ -6,7 +6,7 @@ from dataclasses import replace
 from farm.client import Failure, Kind, Reply
 from farm.jsontext import Json, JsonObject
 from farm.protocol.error_text import ErrorText
-from farm.schema.values import replaced
+from farm.schema.values import identity, replaced
 from workers.storm.plan import Expectation, FlowStep
 from workers.templates import MISSING, as_json, as_text, fill, pick, references
 
@@ -83,12 +83,7 @@ def is_same(template: Json, wanted: Json, found: Json) -> bool:
 
 
 def _same(one: Json, other: Json) -> bool:
-    """As in JSON: 1 is 1.0, but is not true."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_same, one, other))
-    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+    return bool(one == other) and identity(one) == identity(other)  # To Python alone, true is 1.
 
 
 def _same_as_text(one: Json, other: Json) -> bool:

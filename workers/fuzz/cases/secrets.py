@@ -12,8 +12,8 @@ import msgspec
 
 from farm import jsontext
 from farm.client import Tool
-from farm.jsontext import Json
-from farm.redaction import MASK, Redactor, with_strings
+from farm.jsontext import Json, rebuild
+from farm.redaction import MASK, Redactor
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import Step
 
@@ -47,12 +47,12 @@ class Placeholders:
 
         return msgspec.structs.replace(
             step,
-            params=with_strings(step.params, lambda text: _PLACEHOLDER.sub(secret, text)),
+            params=rebuild(step.params, lambda text: _PLACEHOLDER.sub(secret, text), only=str),
             text=_PLACEHOLDER.sub(lambda found: jsontext.dumps(secret(found)).decode()[1:-1], step.text),
         )
 
     def _hide(self, value: Json) -> Json:
-        return with_strings(value, lambda text: self._redact.replace(text, self._placeholder_for))
+        return rebuild(value, lambda text: self._redact.replace(text, self._placeholder_for), only=str)
 
     def _hide_in_schema(self, schema: Json) -> Json:
         if isinstance(schema, list):
