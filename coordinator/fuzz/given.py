@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from coordinator.scenario import Scenario
 from farm.client import Tool
 from farm.jsontext import Json, JsonObject
+from workers.calls import Call
+from workers.calls.templates import BUILT_IN, Slot, as_text, escape, references, rename, whole_reference
 from workers.learn.effects import effect_of
-from workers.learn.result import LearnedCall, LearnedTool
+from workers.learn.result import LearnedTool
 from workers.storm.plan import FlowStep, Traffic
-from workers.templates import BUILT_IN, Slot, as_text, escape, references, rename, whole_reference
 
 _TAGGED_NAME = re.compile(r"\w*\$\{tag\}\w*")
 
@@ -43,9 +44,9 @@ class GivenCalls:
         return found
 
 
-def _call(step: FlowStep, values: JsonObject) -> LearnedCall:
+def _call(step: FlowStep, values: JsonObject) -> Call:
     params = step.variants[0] if step.templated else escape(step.variants[0])
-    return LearnedCall(params["name"], _with_values(params["arguments"], values), "", step.save)
+    return Call(params["name"], _with_values(params["arguments"], values), "", step.save)
 
 
 def _with_values(template: Json, values: JsonObject) -> Json:
@@ -61,7 +62,7 @@ def _with_values(template: Json, values: JsonObject) -> Json:
     return rename(template, lambda name: escape(as_text(values[name])) if name in values else f"${{{name}}}")
 
 
-def _needed(setup: Sequence[LearnedCall], calls: Sequence[LearnedCall]) -> list[LearnedCall]:
+def _needed(setup: Sequence[Call], calls: Sequence[Call]) -> list[Call]:
     """Those that share a variable or a tagged name with them, and those that have none, such as a login."""
     names, own = set[str]().union(*map(_names, calls)), list(map(_names, setup))
     while more := set[str]().union(*(each for each in own if each & names)) - names:
@@ -69,6 +70,6 @@ def _needed(setup: Sequence[LearnedCall], calls: Sequence[LearnedCall]) -> list[
     return [call for call, each in zip(setup, own, strict=True) if not each or each & names]
 
 
-def _names(call: LearnedCall) -> set[str]:
+def _names(call: Call) -> set[str]:
     variables = {*references(call.arguments), *call.save} - {*BUILT_IN, "tag"}
     return variables | set(_TAGGED_NAME.findall(repr([call.arguments, call.save])))

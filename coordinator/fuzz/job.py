@@ -21,9 +21,8 @@ from coordinator.fuzz.verdict import weigh
 from coordinator.fuzz.workload import Workload, lay_out
 from coordinator.pool import Pool, open_pool
 from coordinator.reports import files
-from coordinator.reports.common import SkippedTool
 from coordinator.reports.fuzz.report import Finding, FuzzReport, FuzzRun
-from coordinator.reports.reach import NO_SAFE_VALUE, Reach
+from coordinator.reports.reach import Reach
 from coordinator.reports.text import timestamp
 from coordinator.run.context import Run
 from coordinator.scenario import bind_scenario
@@ -141,11 +140,6 @@ class _Job:
         self._reach, access = start.reach, replace(self._config.access, error_text=start.error_text)
         self._config = replace(self._config, access=access, sentinels=self._checks.sentinels)
         self._plans = plans = list(map(self._config.placeholders.hide, start.plans))
-        planned = {plan.subject.label for plan in plans}
-        self._selection.skipped.extend(
-            SkippedTool(name, NO_SAFE_VALUE) for name in self._tools if name not in planned
-        )
-        self._tools = [name for name in self._tools if name in planned]
         self._work = work = await asyncio.to_thread(
             lay_out, self._options, self._found.server, plans, self._catalog, self._checks
         )

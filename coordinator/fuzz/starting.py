@@ -12,13 +12,12 @@ from coordinator.fuzz.options import FuzzOptions
 from coordinator.reports.reach import Reach
 from coordinator.run.context import Run
 from coordinator.run.events import PhaseBegan
-from coordinator.target.learning import is_on_hold, learn
+from coordinator.target.learning import learn
 from farm.client import Tool
 from farm.jsontext import Json, JsonObject
 from farm.protocol.error_text import ErrorText
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.subjects import Subject
-from workers.fuzz.cases.variables import leaves
 from workers.fuzz.planning import Planner, RunnerLine
 from workers.learn.session import Requester
 
@@ -57,13 +56,11 @@ async def find_start(
         secs=_SEARCH_SHARE * secs,
     )
     line.runner.use(learned.error_text)
-    on_hold = {tool.name for tool in tools if is_on_hold(run, tool)} - options.args.keys()
-    planner = Planner(line, [*callees, *named], options.seed, on_hold)
+    planner = Planner(line, [*callees, *named], options.seed)
     plans: dict[str, SubjectPlan] = {}
     for subject in subjects:
         await asyncio.sleep(0)
-        if plan := planner.draft(subject, {**learned.tools, **given}):
-            plans[subject.label] = _lifted(plan) if subject.label in given else plan
+        plans[subject.label] = planner.draft(subject, {**learned.tools, **given})
     known = Reach.of(learned)
     reached, why_not = set(known.reached), dict(known.why_not)
     with contextlib.suppress(TimeoutError):
@@ -73,7 +70,7 @@ async def find_start(
                 plans[label], refusal = await planner.try_out(plans[label])
                 if refusal is not None and scenario and label in given:
                     fuller = planner.draft(plans[label].subject, scenario.by_tool(whole_setup=True))
-                    plans[label], refusal = await planner.try_out(_lifted(fuller or plans[label]))
+                    plans[label], refusal = await planner.try_out(fuller)
                 if refusal is None:
                     reached.add(label)
                 elif label not in reached:
@@ -83,13 +80,6 @@ async def find_start(
     await line.runner.keeper.ready()
     reach = replace(known, reached=frozenset(reached), why_not=why_not, calls=line.calls)
     return Start(list(plans.values()), reach, learned.error_text)
-
-
-def _lifted(plan: SubjectPlan) -> SubjectPlan:
-    """A scenario lifts the hold where it names a thing of the user's, but not where it makes its own."""
-    linked = {link.path for link in plan.links}
-    literal = (path for path, _ in leaves(plan.base) if path not in linked)
-    return replace(plan, guard=None) if plan.guard and any(map(plan.guard.watches, literal)) else plan
 
 
 def _requester(subject: Subject) -> Requester:

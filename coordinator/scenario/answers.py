@@ -5,7 +5,7 @@ from coordinator.scenario.format import Answers
 from coordinator.scenario.mistakes import Mistakes
 from coordinator.scenario.references import texts
 from farm.jsontext import JsonObject
-from workers.templates import fill, references
+from workers.calls.templates import fill, references
 
 _REQUIRED = {
     "elicitation/create": ("action",),

@@ -17,8 +17,9 @@ from coordinator.target.survey import Survey
 from farm.client import Client, Tool
 from farm.jsontext import Json, JsonObject
 from farm.protocol.limits import MAX_PAGES
+from workers.calls.paths import Having, split_path
+from workers.calls.templates import Slot, escape, fill, references, whole_reference
 from workers.storm.plan import Expectation, Flow, FlowStep, Paging, Traffic
-from workers.templates import Having, Slot, escape, fill, references, split_path, whole_reference
 
 
 async def bind_scenario(

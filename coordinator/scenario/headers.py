@@ -8,7 +8,7 @@ from farm.client import FarmError, Http
 from farm.client.target import check_header
 from farm.protocol.headers import Headers
 from farm.redaction import secrets_in_headers
-from workers.templates import references
+from workers.calls.templates import references
 
 _OF_EVERY_CALL = ("host", "user-agent", "accept", "accept-encoding", "content-type", "cookie")
 

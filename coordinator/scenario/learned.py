@@ -1,16 +1,17 @@
 """What was learned, as the content of a scenario file."""
 
 from farm.jsontext import Json, JsonObject
+from workers.calls import Call
+from workers.calls.templates import Slot
 from workers.learn.layout import lay_out
-from workers.learn.result import Learned, LearnedCall
-from workers.templates import Slot
+from workers.learn.result import Learned
 
 
 def learned_scenario(learned: Learned) -> JsonObject:
     """Of the tools that were reached. A flow has no name, so that its rows are its tools'."""
     layout = lay_out({name: tool for name, tool in learned.loadable.items() if tool.reached})
 
-    def entry(call: LearnedCall) -> JsonObject:
+    def entry(call: Call) -> JsonObject:
         members = {"tool": call.tool, "args": written(call.arguments), "save": dict(call.save)}
         if call.tool in learned.error_text.trusted:
             members["expect"] = {"matches": "."}  # A step with a check is not read for errors in words.

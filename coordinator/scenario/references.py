@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from coordinator.scenario.document import YamlNode
 from coordinator.scenario.format import CallEntry
 from coordinator.scenario.mistakes import Mistakes, Place, nearest, quote
+from workers.calls.paths import BY_PATTERN, path_references
+from workers.calls.templates import BUILT_IN, REFERENCE, fill, references
 from workers.identity import USER
-from workers.templates import BUILT_IN, BY_PATTERN, REFERENCE, fill, path_references, references
 
 
 def texts(node: YamlNode) -> Iterator[YamlNode]:

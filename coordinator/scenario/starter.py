@@ -8,7 +8,7 @@ from coordinator.reports.listing import ListedTool, Listing
 from farm import jsontext
 from farm.jsontext import Json, JsonObject
 from farm.protocol.messages import as_list, as_object
-from workers.templates import escape
+from workers.calls.templates import escape
 
 _MOST_RESOURCES = 20
 _LONGEST_SAMPLE = 400

@@ -11,8 +11,8 @@ from coordinator.scenario.wanted import Wanted
 from farm.jsontext import Json, JsonObject
 from farm.schema import Schema, Violation
 from farm.schema.values import kind_of, pointer
+from workers.calls.templates import Slot, as_text, fill, references, whole_reference
 from workers.identity import USER
-from workers.templates import Slot, as_text, fill, references, whole_reference
 
 # What these say of a container holds whatever its members turn out to be.
 _BLIND_TO_MEMBERS = {"type", "required", "additionalProperties", "dependentRequired", "false"}

@@ -11,13 +11,14 @@ from coordinator.target.learning import is_on_hold
 from farm.client import Tool
 from farm.jsontext import JsonObject
 from farm.schema import Schema, SchemaError, best_effort_example
+from workers.calls import Call
+from workers.calls.templates import escape, fill, references
 from workers.learn.arguments import Signature
 from workers.learn.guard import Unsafe, restricted
 from workers.learn.harm import UNUSED_NAME
 from workers.learn.layout import lay_out
-from workers.learn.result import LearnedCall, LearnedTool
+from workers.learn.result import LearnedTool
 from workers.storm.plan import Flow, FlowStep, Traffic
-from workers.templates import escape, fill, references
 
 _MOST_VARIANTS, _FEWEST_VARIANTS, _VARIANTS_IN_ALL = 32, 2, 2048
 
@@ -50,7 +51,7 @@ async def tools_in_turn(
     }
     rows, layout = {name: row for row, name in enumerate(called)}, lay_out(learned)
 
-    def step_of(call: LearnedCall, others: Sequence[JsonObject] = ()) -> FlowStep:
+    def step_of(call: Call, others: Sequence[JsonObject] = ()) -> FlowStep:
         variants = tuple(
             {"name": escape(call.tool), "arguments": each} for each in (call.arguments, *escape(list(others)))
         )

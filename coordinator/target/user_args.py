@@ -8,9 +8,9 @@ from coordinator.scenario.feeds import fold
 from coordinator.scenario.wanted import Wanted, usable
 from farm.client import FarmError, Tool
 from farm.jsontext import Json, JsonObject
+from workers.calls.templates import Slot, escape, fill, references, whole_reference
 from workers.identity import USER, Identity
 from workers.storm.plan import Flow, Traffic
-from workers.templates import Slot, escape, fill, references, whole_reference
 
 _ESCAPED_USE = re.compile(rf"\$(\$\{{{USER}\.[^{{}}]*\}})")
 

@@ -1,6 +1,6 @@
 """From learned calls to the plans that cases are made from, each tried once as a case."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from farm.client import CallError, Failure, Kind, Reply, Tool
@@ -15,7 +15,6 @@ from workers.fuzz.traits import learn_echo, learn_wait, with_short_waits
 from workers.fuzz.triage.faults import Suspect
 from workers.learn.arguments import Signature
 from workers.learn.effects import things_in
-from workers.learn.guard import Guard, Unsafe, restricted
 from workers.learn.result import LearnedTool
 
 _ORDINARY = "ordinary", "an ordinary call"
@@ -63,29 +62,18 @@ class RunnerLine:
 
 
 class Planner:
-    def __init__(self, line: RunnerLine, tools: Sequence[Tool], seed: int, on_hold: Collection[str]) -> None:
+    def __init__(self, line: RunnerLine, tools: Sequence[Tool], seed: int) -> None:
         """`tools` holds every subject, by its label."""
-        self._line, self._seed, self._on_hold = line, seed, on_hold
+        self._line, self._seed = line, seed
         self._tools, self._things = {tool.name: tool for tool in tools}, things_in(tools)
         self._signatures: dict[str, Signature] = {}
 
-    def draft(self, subject: Subject, learned: Mapping[str, LearnedTool]) -> SubjectPlan | None:
-        """Not yet tried. None where nothing was learned, and the hold allows no generated arguments."""
-        label, signature = subject.label, self._signature(subject.label)
-        on_hold = label in self._on_hold
-        plan = SubjectPlan(
-            subject,
-            {},
-            effect=signature.effect,
-            guard=Guard.of(signature) if on_hold else None,
-            on_hold=on_hold,
-        )
-        if (tool := learned.get(label)) is None:
-            try:
-                base = restricted(signature, signature.example) if on_hold else signature.example
-            except Unsafe:
-                return None
-            return replace(plan, base=with_short_waits(base, signature.schema))
+    def draft(self, subject: Subject, learned: Mapping[str, LearnedTool]) -> SubjectPlan:
+        """Not yet tried. Where nothing was learned, its arguments are generated."""
+        signature = self._signature(subject.label)
+        plan = SubjectPlan(subject, {}, effect=signature.effect)
+        if (tool := learned.get(subject.label)) is None:
+            return replace(plan, base=with_short_waits(signature.example, signature.schema))
         calls = (*tool.setup, tool.call)
         fresh = [
             bool(tool.used_up) or call.tool not in learned or learned[call.tool].needs_new_name

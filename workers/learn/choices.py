@@ -8,6 +8,8 @@ from itertools import islice
 from farm.jsontext import Json
 from farm.protocol.error_text import is_an_error_message
 from farm.schema import hints
+from workers.calls import NAME_PREFIX
+from workers.calls.templates import Slot, as_json, escape, fill
 from workers.learn import clues, languages
 from workers.learn.affinity import SEEKING, STRONG, FactRanker
 from workers.learn.arguments import FOLDER_WORDS, Argument, Role, Signature
@@ -17,8 +19,6 @@ from workers.learn.harm import unused_value
 from workers.learn.knowledge import Knowledge
 from workers.learn.missing import missing_names
 from workers.learn.paths import PathStyle
-from workers.learn.result import NAME_PREFIX
-from workers.templates import Slot, as_json, escape, fill
 
 _MAX_FACTS = 6
 _SAMPLE_NAME = f"{NAME_PREFIX}a1b2c3d4e5f6"

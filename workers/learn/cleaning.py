@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
+from workers.calls import Call
 from workers.learn.effects import Effect
 from workers.learn.knowledge import Knowledge, KnownCall
-from workers.learn.result import LearnedCall
 from workers.learn.session import LearningSession
 
 
@@ -26,7 +26,7 @@ class Cleaner:
                     self._refused.append((remover.call.tool, frozenset(played.replies)))
                 done.add(thing)
 
-    def teardown(self, setup: Sequence[str], then: str) -> tuple[LearnedCall, ...]:
+    def teardown(self, setup: Sequence[str], then: str) -> tuple[Call, ...]:
         """For the things of a set-up, on which the call `then` has been made."""
         refusing = {tool for tool, after in self._refused if after <= {*setup, then}}
         return tuple(each.call for each in self._removers(setup) if each.call.tool not in refusing)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from farm.jsontext import JsonObject
 from farm.schema.values import replaced
+from workers.calls.templates import escape
 from workers.learn import harm
 from workers.learn.arguments import Argument, Role, Signature
 from workers.learn.choices import Choice, Chooser
 from workers.learn.effects import Effect
 from workers.learn.facts import Origin
 from workers.learn.knowledge import Knowledge
-from workers.templates import escape
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,9 +11,10 @@ from farm import jsontext
 from farm.client import Reply
 from farm.jsontext import Json
 from farm.schema.hints import words
+from workers.calls.paths import BY_PATTERN
+from workers.calls.templates import as_json, escape
 from workers.learn.arguments import ROLE_OF_WORD, Role
 from workers.learn.effects import singular, word_set
-from workers.templates import BY_PATTERN, as_json, escape
 
 _MAX_VALUES = 60
 _MAX_TEXT = 20_000

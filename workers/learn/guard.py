@@ -8,10 +8,10 @@ from farm.jsontext import HugeNumber, Json
 from farm.schema import canaries_in
 from farm.schema.contrasts import OPTION_TEXTS
 from farm.schema.values import Path
+from workers.calls import NAME_PREFIX
 from workers.learn import harm
 from workers.learn.arguments import Argument, Role, Signature
 from workers.learn.effects import sweeps
-from workers.learn.result import NAME_PREFIX
 
 _NEW = f"{NAME_PREFIX}0new"
 # A name of ours, or one of the fuzzer's numbered markers.

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from farm.jsontext import Json
 from farm.schema import hints
+from workers.calls import NAME_PREFIX
 from workers.learn.arguments import Argument, Role, Signature
 from workers.learn.effects import Effect, sweeps
 from workers.learn.facts import Origin
-from workers.learn.result import NAME_PREFIX
 
 UNUSED_NUMBER = 999_999_937
 UNUSED_NAME = f"{NAME_PREFIX}0unused"

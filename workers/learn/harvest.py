@@ -7,6 +7,8 @@ from dataclasses import replace
 from farm.jsontext import Json
 from farm.schema.hints import words
 from farm.schema.values import at
+from workers.calls.paths import MISSING, pick
+from workers.calls.templates import escape
 from workers.learn import languages
 from workers.learn.arguments import Role
 from workers.learn.drafts import Draft
@@ -14,7 +16,6 @@ from workers.learn.effects import Effect, singular
 from workers.learn.facts import Fact, Origin, Sighting, sightings, topic_of
 from workers.learn.knowledge import Knowledge
 from workers.learn.session import LearningSession, Playthrough
-from workers.templates import MISSING, escape, pick
 
 # These also differ from call to call, and may happen to equal the id of a thing of the user's.
 _A_MEASURE = re.compile(

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from workers.calls import Call
+from workers.calls.paths import path_references
+from workers.calls.templates import references, rename
 from workers.learn.arguments import Signature
 from workers.learn.facts import Fact
-from workers.learn.result import LearnedCall
-from workers.templates import path_references, references, rename
 
 _MAX_FACTS = 3000
 
@@ -15,7 +16,7 @@ _MAX_FACTS = 3000
 @dataclass(frozen=True, slots=True)
 class KnownCall:
     signature: Signature
-    call: LearnedCall
+    call: Call
     needs: tuple[str, ...]
     """Every call that must be made before it, in order."""
     takes: frozenset[str] = frozenset()
@@ -81,7 +82,7 @@ class Knowledge:
         wanted = {each for source in sources if source for each in (*self.calls[source].needs, source)}
         return tuple(each for each in self.calls if each in wanted)
 
-    def with_saves(self, chain: Iterable[str], users: Iterable[LearnedCall]) -> Iterator[LearnedCall]:
+    def with_saves(self, chain: Iterable[str], users: Iterable[Call]) -> Iterator[Call]:
         """The chain's calls, each saving what a later one, or one of `users`, needs of its reply."""
         calls = {each: self.calls[each].call for each in chain}
         used = {name for call in (*calls.values(), *users) for name in references(call.arguments)}

@@ -4,19 +4,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from workers.calls import NAME_PREFIX, Call
 from workers.learn.effects import Effect
 from workers.learn.harm import UNUSED_NAME
-from workers.learn.result import NAME_PREFIX, LearnedCall, LearnedTool
+from workers.learn.result import LearnedTool
 
 
 @dataclass(slots=True)
 class Layout:
     """Its calls' variables are `tag`, `n` and those that they save."""
 
-    setup: list[LearnedCall] = field(default_factory=list)
-    flows: dict[str, tuple[LearnedCall, ...]] = field(default_factory=dict)
+    setup: list[Call] = field(default_factory=list)
+    flows: dict[str, tuple[Call, ...]] = field(default_factory=dict)
     """By the tool that each ends with. A tool whose things another flow makes and deletes has none."""
-    teardown: list[LearnedCall] = field(default_factory=list)
+    teardown: list[Call] = field(default_factory=list)
 
 
 def lay_out(tools: Mapping[str, LearnedTool]) -> Layout:
@@ -64,5 +65,5 @@ def _made_and_deleted(tools: Mapping[str, LearnedTool]) -> Iterable[str]:
                 yield maker
 
 
-def _renamed(call: LearnedCall, names: Mapping[str, str]) -> LearnedCall:
+def _renamed(call: Call, names: Mapping[str, str]) -> Call:
     return call.renamed(lambda name: names.get(name, f"${{{name}}}"))

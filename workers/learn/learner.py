@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from farm.client import Tool
 from farm.jsontext import JsonObject
 from farm.protocol.error_text import ErrorText
+from workers.calls import NAME_PREFIX
 from workers.learn import clues
 from workers.learn.arguments import Role, Signature
 from workers.learn.choices import Chooser, Surroundings
@@ -26,7 +27,7 @@ from workers.learn.missing import with_missing
 from workers.learn.paths import PathStyle
 from workers.learn.repeating import Repetition, repeat
 from workers.learn.resources import shown_values
-from workers.learn.result import NAME_PREFIX, Learned, LearnedTool
+from workers.learn.result import Learned, LearnedTool
 from workers.learn.search import TriedDraft, identity, search
 from workers.learn.session import Attempt, LearningSession, Playthrough, Requester
 from workers.learn.variants import working_variants

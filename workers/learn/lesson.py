@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from farm.jsontext import JsonObject
+from workers.calls import Call
 from workers.learn.arguments import Signature
 from workers.learn.drafts import Draft
 from workers.learn.effects import Effect
 from workers.learn.evidence import Witness
 from workers.learn.repeating import Repetition
-from workers.learn.result import LearnedCall
 from workers.learn.search import TriedDraft
 from workers.learn.session import Attempt
 
@@ -34,6 +34,6 @@ class Lesson:
     def reached(self) -> bool:
         return self.tried is not None and self.tried.attempt.refusal is None
 
-    def call(self, draft: Draft) -> LearnedCall:
+    def call(self, draft: Draft) -> Call:
         writes = self.signature.effect is not Effect.READS
-        return LearnedCall(self.signature.tool.name, draft.template, self.new_name, writes=writes)
+        return Call(self.signature.tool.name, draft.template, self.new_name, writes=writes)

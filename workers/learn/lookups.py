@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
+from workers.calls.templates import references
 from workers.learn.arguments import Role
 from workers.learn.effects import Effect
 from workers.learn.facts import Fact, Origin
@@ -11,7 +12,6 @@ from workers.learn.harvest import Harvester
 from workers.learn.knowledge import Knowledge
 from workers.learn.lesson import Lesson
 from workers.learn.session import LearningSession, Playthrough
-from workers.templates import references
 
 
 class IdFinder:

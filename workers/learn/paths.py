@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from farm.jsontext import Json
 from farm.schema import hints
+from workers.calls.templates import escape
 from workers.learn import clues
 from workers.learn.arguments import FOLDER_WORDS, Argument, Signature
 from workers.learn.effects import singular
-from workers.templates import escape
 
 _SAYS_FOLDER = re.compile(r"(?:(?!file)\w+ ){0,5}(?:directory|folder|repository)\b(?!.*\w\.[a-z]{2})", re.I)
 _WANTS_ABSOLUTE = re.compile(r"absolute|full path|outside|allowed dir", re.IGNORECASE)

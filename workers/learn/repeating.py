@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 
 from farm.client import Reply
+from workers.calls.templates import references
 from workers.learn.effects import Effect
 from workers.learn.knowledge import Knowledge
 from workers.learn.session import Attempt, LearningSession, Playthrough
-from workers.templates import references
 
 _MAX_USED_UP = 4
 

@@ -10,6 +10,7 @@ from farm.schema import hints
 from farm.schema.harmless import plain_values
 from farm.schema.splices import Word
 from farm.schema.values import at
+from workers.calls.templates import escape
 from workers.learn.arguments import Argument, Role
 from workers.learn.choices import Choice
 from workers.learn.drafts import Draft, Drafter
@@ -17,7 +18,6 @@ from workers.learn.effects import Effect, singular
 from workers.learn.facts import Origin
 from workers.learn.knowledge import Knowledge, KnownCall
 from workers.learn.session import Attempt
-from workers.templates import escape
 
 _LONGEST_READ = 1500
 _PATIENCE = 14

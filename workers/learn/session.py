@@ -10,10 +10,9 @@ from farm.client import CallError, Kind, Reply, Tool
 from farm.jsontext import Json, JsonObject
 from farm.protocol.error_text import ErrorText
 from farm.schema.splices import Word
+from workers.calls import NAME_PREFIX, Call, Scope, new_tag
 from workers.learn.knowledge import Knowledge
 from workers.learn.line import Line
-from workers.learn.result import NAME_PREFIX, LearnedCall, new_tag
-from workers.templates import MISSING, fill, pick
 
 Requester: TypeAlias = Callable[[Json], tuple[str, JsonObject] | None]
 """Turns arguments into a method and its params, for what is called like a tool and is not one."""
@@ -89,26 +88,21 @@ class LearningSession:
             played.replies[known] = attempt.reply
         return attempt
 
-    async def attempt(self, call: LearnedCall, played: Playthrough, same_name: bool = False) -> Attempt:
+    async def attempt(self, call: Call, played: Playthrough, same_name: bool = False) -> Attempt:
         if not same_name:
             played.names[call.new_name] = self.new_name()
         try:
-            arguments = fill(call.arguments, lambda name: self.look_up(name, played))
+            arguments = self._scope_for(call, played).fill(call.arguments)
         except LookupError as error:
             return Attempt(None, None, f"an earlier reply had no value for {error}")
         return await self.call(call.tool, arguments)
 
-    def look_up(self, name: str, played: Playthrough) -> Json:
-        """Raises LookupError."""
-        if name in played.names:
-            return played.names[name]
-        fact = self._knowledge.saved[name]
-        value = pick(
-            played.replies[fact.source or ""], fact.path or "", lambda each: self.look_up(each, played)
-        )
-        if value is MISSING:
-            raise KeyError(name)
-        return value
+    def _scope_for(self, call: Call, played: Playthrough) -> Scope:
+        """What is worth saving from a reply is learned only after it has come."""
+        scope, saving = Scope(played.names), self._knowledge.with_saves(played.replies, [call])
+        for earlier, reply in zip(saving, played.replies.values(), strict=True):
+            scope.save(earlier.save.items(), reply)
+        return scope
 
     async def call(self, name: str, arguments: Json) -> Attempt:
         for waits in range(_MAX_WAITS + 1):

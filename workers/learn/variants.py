@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from farm.jsontext import JsonObject
 from farm.schema import SchemaError
+from workers.calls.templates import references
 from workers.learn.arguments import Role
 from workers.learn.search import TriedDraft
 from workers.learn.session import LearningSession
-from workers.templates import references
 
 _EXAMPLES = 8
 

@@ -7,19 +7,16 @@ from farm.client import Failure, Kind, Reply
 from farm.jsontext import Json, JsonObject
 from farm.protocol.error_text import ErrorText
 from farm.schema.values import identity, replaced
+from workers.calls import Scope
+from workers.calls.paths import MISSING, pick
+from workers.calls.templates import as_json, as_text, fill, references
 from workers.storm.plan import Expectation, FlowStep
-from workers.templates import MISSING, as_json, as_text, fill, pick, references
 
 _MATCH_SECS = 0.1
 
 
 def settle(
-    step: FlowStep,
-    params: JsonObject,
-    reply: Reply,
-    values: JsonObject,
-    look_up: Callable[[str], Json],
-    error_text: ErrorText,
+    step: FlowStep, params: JsonObject, reply: Reply, values: Scope, error_text: ErrorText
 ) -> Failure | None:
     """Judges a step's reply, and saves its variables in `values`."""
     expect = step.expect
@@ -29,11 +26,11 @@ def settle(
         if expect is None:
             return Failure(Kind.ERROR_IN_TEXT, words)
         expect = replace(expect, error=False)
-    failure = judge(reply, expect, look_up)
-    for name, path in step.save.items() if failure is None else ():
-        if (value := pick(reply, path, look_up)) is MISSING:
-            return Failure(Kind.CHECK_FAILED, f"the reply has no {path} to save as {name}: {reply.text}")
-        values[name] = value
+    failure = judge(reply, expect, values.__getitem__)
+    for name in values.save(step.save.items(), reply) if failure is None else ():
+        return Failure(
+            Kind.CHECK_FAILED, f"the reply has no {step.save[name]} to save as {name}: {reply.text}"
+        )
     return failure
 
 

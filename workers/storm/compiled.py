@@ -1,6 +1,5 @@
 """A flow's steps, made ready ahead: requests with holes for their variables, and checks that build little."""
 
-import uuid
 from collections.abc import Callable, Iterator
 from itertools import cycle, takewhile
 from operator import itemgetter
@@ -14,35 +13,15 @@ from farm.jsontext import Json, JsonObject
 from farm.protocol.messages import DECODE_ERRORS, ResultStatus
 from farm.protocol.requests import Request, RequestForm
 from farm.protocol.tracing import with_new_trace
+from workers.calls import Scope
+from workers.calls.paths import BY_PATTERN, MISSING, Having, descend, pick_by_pattern, split_path
+from workers.calls.templates import Slot, as_text, compile_fill
 from workers.storm.checks import is_same, mismatch
 from workers.storm.delta import Tally
 from workers.storm.plan import Expectation, FlowStep, Plan
 from workers.storm.text_errors import TextScreen
-from workers.templates import (
-    BY_PATTERN,
-    MISSING,
-    Having,
-    Slot,
-    as_text,
-    compile_fill,
-    descend,
-    pick_by_pattern,
-    split_path,
-)
 
-
-class TurnValues(dict[str, Json]):
-    """The variables of one turn."""
-
-    __slots__ = ()
-
-    def __missing__(self, name: str) -> Json:
-        if name != "uuid":
-            raise KeyError(name)
-        return self.setdefault(name, str(uuid.uuid4()))
-
-
-_Picker: TypeAlias = Callable[[ResultStatus, bytes, TurnValues], Json]
+_Picker: TypeAlias = Callable[[ResultStatus, bytes, Scope], Json]
 _one_level: Callable[[Any], Any] = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode
 
 
@@ -59,7 +38,7 @@ class Variant:
         self._forms: dict[str, Request | RequestForm | None] = {}
         """By revision. None where it cannot be encoded ahead."""
 
-    def request(self, session: Session, values: TurnValues) -> Request:
+    def request(self, session: Session, values: Scope) -> Request:
         try:
             form = self._forms[session.revision]
         except KeyError:
@@ -71,7 +50,7 @@ class Variant:
         params = self._build([hole(values) for hole in self._holes]) if self._build else self._params
         return self.afresh(session, params, values)
 
-    def afresh(self, session: Session, params: JsonObject, values: TurnValues) -> Request:
+    def afresh(self, session: Session, params: JsonObject, values: Scope) -> Request:
         sent = with_new_trace(params) if self._traced else params
         headers = self._step.headers_for(params) + self._step.own_headers(values.__getitem__)
         return session.prepare(self._step.method, sent, headers)
@@ -86,7 +65,7 @@ class Variant:
             or (self._holes and (self._step.mirrors or RequestForm.HOLE in str(beside_arguments)))
         ):
             return None
-        request = self.afresh(session, marked, TurnValues())
+        request = self.afresh(session, marked, Scope())
         return RequestForm(request, self._build) if self._build else request
 
 
@@ -109,7 +88,7 @@ class CompiledStep:
         self._saves = tuple((name, _picker(path)) for name, path in step.save.items())
 
     def passes(
-        self, result: ResultStatus, raw: bytes, request: Request, screen: TextScreen, values: TurnValues
+        self, result: ResultStatus, raw: bytes, request: Request, screen: TextScreen, values: Scope
     ) -> bool:
         """Whether a successful reply surely passes, with its variables saved. If not, `settle` has the word."""
         if self._needs_whole:
@@ -148,7 +127,7 @@ def _builder(value: Json, holes: list[Callable[[JsonObject], Json]]) -> Callable
     return build if parts else None
 
 
-def _checks(expect: Expectation) -> Iterator[Callable[[ResultStatus, bytes, TurnValues], bool]]:
+def _checks(expect: Expectation) -> Iterator[Callable[[ResultStatus, bytes, Scope], bool]]:
     if (text := expect.contains) is not None and "${" not in text:
         yield lambda result, raw, values: text in result.text()
     elif expect.contains is not None:
@@ -160,7 +139,7 @@ def _checks(expect: Expectation) -> Iterator[Callable[[ResultStatus, bytes, Turn
         yield _equality(_picker(path), template)
 
 
-def _equality(picker: _Picker, template: Json) -> Callable[[ResultStatus, bytes, TurnValues], bool]:
+def _equality(picker: _Picker, template: Json) -> Callable[[ResultStatus, bytes, Scope], bool]:
     wanted = compile_fill(template)
     return lambda result, raw, values: is_same(template, wanted(values), picker(result, raw, values))
 
@@ -176,7 +155,7 @@ def _picker(path: str) -> _Picker:
     skimmed = list(takewhile(lambda key: not isinstance(key, Having), keys))
     rest = keys[len(skimmed) :]
 
-    def picker(result: ResultStatus, raw: bytes, values: TurnValues) -> Json:
+    def picker(result: ResultStatus, raw: bytes, values: Scope) -> Json:
         part: Any = raw if root != "json" else result.structuredContent or result.text().encode()
         for key in skimmed:
             part = _one_level(part)[key]

@@ -12,8 +12,9 @@ from farm.client.transport import clock
 from farm.jsontext import Json, JsonObject
 from farm.protocol.messages import UNFINISHED, Message
 from farm.redaction import Redactor, secrets_in_headers
+from workers.calls import Scope
 from workers.storm.checks import next_page, settle
-from workers.storm.compiled import CompiledStep, TurnValues, Variant
+from workers.storm.compiled import CompiledStep, Variant
 from workers.storm.dispatcher import Dispatcher
 from workers.storm.plan import Flow, FlowStep, Plan
 from workers.storm.recorder import Recorder
@@ -31,8 +32,8 @@ class Variables:
         self._numbers = count(shard.index, shard.of)
         self._places = {name: count(shard.index, shard.of) for name in self._feeds}
 
-    def for_turn(self, flow: Flow, of_session: JsonObject) -> TurnValues:
-        values = TurnValues(of_session)
+    def for_turn(self, flow: Flow, of_session: JsonObject) -> Scope:
+        values = Scope(of_session)
         values["n"] = next(self._numbers)
         for name in flow.feeds:
             records = self._feeds[name]
@@ -99,7 +100,7 @@ class FlowCaller(TimedCall):
 
     _client: Client
     _step: CompiledStep
-    _values: TurnValues
+    _values: Scope
     _variant: Variant
 
     def __init__(self, crew: FlowCrew, dispatcher: Dispatcher) -> None:
@@ -191,7 +192,7 @@ class FlowCaller(TimedCall):
             self.failed(OUT_OF_MEMORY)
             return
         step, params, values = self._step, self.request.params or {}, self._values
-        failure = settle(step.step, params, reply, values, values.__getitem__, self._crew.error_text)
+        failure = settle(step.step, params, reply, values, self._crew.error_text)
         self._record(failure, now)
         if not failure and (page := next_page(step.step, params, reply, self._cursors)) and self._may_go_on():
             self._take(step, page)

@@ -9,9 +9,9 @@ from urllib.parse import quote
 from farm.jsontext import Json, JsonObject
 from farm.protocol.headers import Headers, Mirrors, param_headers
 from farm.redaction import secrets_in_headers
+from workers.calls.templates import as_text, fill, references
 from workers.storm.census import Census
 from workers.storm.schedule import Schedule
-from workers.templates import as_text, fill, references
 from workers.worker import Access
 
 _SAFE_IN_HEADERS = f" {string.punctuation}"

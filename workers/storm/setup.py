@@ -2,15 +2,13 @@
 
 import asyncio
 import contextlib
-import uuid
 from collections.abc import Sequence
 
 from farm.client import CallError, Client, Failure, Kind
 from farm.jsontext import Json, JsonObject
-from workers.learn.result import new_tag
+from workers.calls import Scope, new_tag
 from workers.storm.checks import next_page, settle
 from workers.storm.plan import FlowStep, Plan
-from workers.templates import fill
 
 _MAX_WAITS = 3
 _LONGEST_WAIT_SECS = 5.0
@@ -24,7 +22,7 @@ class SetUp:
 
     async def run(self, client: Client, given: JsonObject | None = None) -> JsonObject:
         """Returns the variables that each turn of this session starts from. Raises CallError."""
-        values = {"tag": new_tag(5), **(given or {})}
+        values = Scope({"tag": new_tag(), **(given or {})})
         for step in self._traffic.setup:
             if failure := await self._take(step, client, values):
                 if step.stand_in is None:
@@ -37,7 +35,7 @@ class SetUp:
 
     async def tear_down(self, client: Client, values: JsonObject) -> Sequence[str]:
         """Every step is tried. Returns what those that failed said."""
-        problems, values = [], dict(values)
+        problems, values = [], Scope(values)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_TEARDOWN_SECS):
                 for step in self._traffic.teardown:
@@ -50,16 +48,13 @@ class SetUp:
                 return problems
         return [*problems, f"it took over {_TEARDOWN_SECS} s"]
 
-    async def _take(self, step: FlowStep, client: Client, values: JsonObject) -> Failure | None:
-        def look_up(name: str) -> Json:
-            return values.setdefault(name, str(uuid.uuid4())) if name == "uuid" else values[name]
-
-        params = fill(step.variants[0], look_up) if step.templated else step.variants[0]
+    async def _take(self, step: FlowStep, client: Client, values: Scope) -> Failure | None:
+        params = values.fill(step.variants[0]) if step.templated else step.variants[0]
         cursors: list[Json] = []
         waits = 0
         while True:
             self.calls += 1
-            headers = step.headers_for(params) + step.own_headers(look_up)
+            headers = step.headers_for(params) + step.own_headers(values.__getitem__)
             try:
                 reply = await client.request(
                     step.method, params, headers=headers, timeout_secs=step.timeout_secs
@@ -69,7 +64,7 @@ class SetUp:
                     return error.failure
                 await asyncio.sleep(min(error.failure.retry_after or 1, _LONGEST_WAIT_SECS))
                 continue
-            if failure := settle(step, params, reply, values, look_up, self._access.error_text):
+            if failure := settle(step, params, reply, values, self._access.error_text):
                 return failure
             if (params := next_page(step, params, reply, cursors)) is None:
                 return None

@@ -13,9 +13,10 @@ from coordinator.run.options import Options
 from coordinator.scenario import bind_scenario, read_scenario, starter_scenario
 from coordinator.target.survey import Survey
 from farm.client import FarmError, Kind, Reply, Stdio, Tool
+from workers.calls.paths import MISSING, pick
+from workers.calls.templates import escape, fill
 from workers.storm.checks import judge
 from workers.storm.plan import Expectation, Plan
-from workers.templates import MISSING, escape, fill, pick
 from workers.worker import Access
 
 SERVER = Server("s", "1", "2026-07-28", "stdio")

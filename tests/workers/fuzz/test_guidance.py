@@ -1,7 +1,5 @@
 """What guidance reads out of a server's code and replies."""
 
-from dataclasses import replace
-
 import msgspec
 import pytest
 
@@ -74,7 +72,7 @@ def answered(text, arguments=None):
 
 
 @pytest.mark.parametrize(("kind", "value"), [("string", "17"), ("integer", 17)])
-def test_an_id_from_a_reply_goes_only_to_a_tool_that_may_touch_the_users_data(kind, value):
+def test_an_id_from_a_reply_goes_to_a_later_call(kind, value):
     schema = {"properties": {"task_id": {"type": kind}, "process_id": {"type": kind}, "text": {}}}
     plan, arguments = SubjectPlan(Subject("tools/call", "finish", schema), {}), stand_ins_for_ids(schema)
 
@@ -82,7 +80,6 @@ def test_an_id_from_a_reply_goes_only_to_a_tool_that_may_touch_the_users_data(ki
         return Linker().params_of(plan.step(arguments), [answered("id: 17"), answered("Done")])["arguments"]
 
     assert sent(plan) == {"task_id": value}
-    assert sent(replace(plan, on_hold=True)) == arguments
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import pytest
 
 from farm.client import Tool
 from tests.workers.learn.functions import FunctionServer, Refusal
+from workers.calls.templates import fill
 from workers.learn.layout import lay_out
-from workers.templates import fill
 
 PIECES = [
     *(

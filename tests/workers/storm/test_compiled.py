@@ -16,13 +16,14 @@ from farm.protocol.messages import decode, read_messages
 from farm.protocol.requests import build_request
 from farm.protocol.revisions import MODERN
 from tests.farm.protocol.test_error_text import ERRORS, SUCCESSES, as_text
+from workers.calls import Scope
+from workers.calls.templates import Slot, fill
 from workers.storm.checks import settle
-from workers.storm.compiled import CompiledStep, TurnValues, Variant
+from workers.storm.compiled import CompiledStep, Variant
 from workers.storm.delta import Tally
 from workers.storm.plan import Expectation, FlowStep
 from workers.storm.text_errors import TextScreen
 from workers.storm.timed_call import TimedCall
-from workers.templates import Slot, fill
 
 PLAN = SimpleNamespace(traceparent=False, access=SimpleNamespace(error_text=ErrorText()))
 VALUES = [7, -1.5, True, None, "", 'a "%b" 100%\n', "é\ud800", [1, {"x": "%d"}], jsontext.HugeNumber("1e999")]
@@ -45,7 +46,7 @@ def test_a_request_with_holes_is_the_one_that_would_be_built(revision):
         step = FlowStep(0, "tools/call", (params,), rng.choice([(), (), ((("x",), "X"),)]), templated=True)
         variant = Variant(step, params, PLAN)
         for _ in range(3):
-            values = TurnValues(a=rng.choice(VALUES), b=rng.choice(VALUES))
+            values = Scope(a=rng.choice(VALUES), b=rng.choice(VALUES))
             filled = fill(params, values.__getitem__)
             ours, built = (
                 variant.request(session, values),
@@ -55,8 +56,8 @@ def test_a_request_with_holes_is_the_one_that_would_be_built(revision):
 
 
 def test_a_turn_has_one_uuid():
-    values = TurnValues()
-    assert values["uuid"] == values["uuid"] != TurnValues()["uuid"]
+    values = Scope()
+    assert values["uuid"] == values["uuid"] != Scope()["uuid"]
 
 
 def verdicts(result, **members):
@@ -65,11 +66,11 @@ def verdicts(result, **members):
     step = FlowStep(0, "tools/call", (params,), **members)
     compiled = CompiledStep(step, PLAN, Tally(), 0)
     ((message, raw),) = read_messages(jsontext.dumps({"id": 1, "result": result}))
-    quick, whole, screen = TurnValues(a="7"), TurnValues(a="7"), next(compiled.variants).screen
+    quick, whole, screen = Scope(a="7"), Scope(a="7"), next(compiled.variants).screen
     request = build_request(MODERN, step.method, params)
     passes, again = (compiled.passes(message.result, raw, request, screen, quick) for _ in range(2))
     assert passes == again
-    failure = settle(step, params, Reply.read(message, raw), whole, whole.__getitem__, ErrorText())
+    failure = settle(step, params, Reply.read(message, raw), whole, ErrorText())
     return (passes, repr(quick)), (failure is None, repr(whole))
 
 

@@ -6,7 +6,6 @@ from typing import Protocol
 from farm.schema import Category, Mutator
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import Case
-from workers.learn.guard import Unsafe
 
 _BRIEF_WAIT_SECS = 0.02
 
@@ -40,10 +39,6 @@ class ArgumentCases:
             and wait.secs_asked(arguments) > _BRIEF_WAIT_SECS
         ):
             arguments = {**arguments, wait.name: self._plan.base.get(wait.name, wait.default)}
-        try:
-            arguments = self._plan.made_safe(arguments)
-        except Unsafe:
-            return None
         return self._plan.case(arguments, str(mutation.category), mutation.description, mutation.origin)
 
 

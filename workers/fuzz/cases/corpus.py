@@ -22,7 +22,6 @@ from workers.fuzz.cases.entries import GUIDED, MAX_CALLS, CorpusCall, CorpusEntr
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.sequences import joined, sequence_for
 from workers.fuzz.cases.steps import Case
-from workers.learn.guard import Unsafe
 
 _KEPT_MUTATORS = 256
 _TURN = (*["likely"] * 5, "sequence", *["likely"] * 2, "random", "schema")
@@ -88,10 +87,7 @@ class Corpus:
         for name, sent in (*((call.subject, call.arguments) for call in earlier), (subject, arguments)):
             if (plan := self._plans.get(name)) is None or plan.asks_to_wait(sent):
                 return None
-            try:
-                case = plan.case(plan.made_safe(sent), GUIDED, description, plan.base)
-            except Unsafe:
-                return None
+            case = plan.case(sent, GUIDED, description, plan.base)
             if case is None:
                 return None
             cases.append(case)
@@ -137,13 +133,7 @@ class _Mutators:
         read_only = plan.subject.read_only
         kept = context | {link.path for link in plan.step(base).links}
         self._plausible = PlausibleMutator(
-            schema,
-            seed,
-            base,
-            entry.words_by_argument,
-            kept,
-            read_only=read_only,
-            may_delete=not plan.on_hold,
+            schema, seed, base, entry.words_by_argument, kept, read_only=read_only, may_delete=True
         )
         self.words = DictionaryMutator(schema, seed, base, entry.words, kept, read_only=read_only)
         self.schema = Mutator(schema, seed, base, read_only=read_only)

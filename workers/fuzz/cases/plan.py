@@ -13,7 +13,6 @@ from workers.fuzz.cases.earlier_ids import links_to_earlier_ids
 from workers.fuzz.cases.steps import CHECK, Case, CaseKind, Link, Step
 from workers.fuzz.cases.subjects import Subject
 from workers.learn.effects import Effect
-from workers.learn.guard import Guard, Unsafe
 
 _LONG_WAIT_SECS = 1.0
 _TICK_SECS = 0.002
@@ -58,24 +57,9 @@ class SubjectPlan:
     asks: bool = False
     """It makes requests of the client."""
     effect: Effect = Effect.CHANGES
-    guard: Guard | None = None
-    """For a tool that may be given only things that this run made."""
-    on_hold: bool = False
-    """It may write, and the user has not offered their data."""
-
-    def made_safe(self, arguments: Json) -> Json:
-        """Raises Unsafe."""
-        return self.guard.made_safe(arguments, self.base) if self.guard else arguments
-
-    def is_safe(self, arguments: Json) -> bool:
-        try:
-            return self.guard is None or self.made_safe(arguments) == arguments
-        except Unsafe:
-            return False
 
     def step(self, arguments: Json) -> Step:
-        # Such an id may be of the user's own.
-        links = self.links if self.on_hold else (*self.links, *links_to_earlier_ids(arguments))
+        links = (*self.links, *links_to_earlier_ids(arguments))
         return Step("request", self.subject.method, self.subject.params(arguments), links=links)
 
     def asks_to_wait(self, arguments: Json) -> bool:
@@ -87,7 +71,7 @@ class SubjectPlan:
 
     def case(self, arguments: Json, category: str, description: str, origin: Json = None) -> Case | None:
         steps: tuple[Step, ...] = (self.step(arguments),)
-        if steps[0].params is None or not self.is_safe(arguments):
+        if steps[0].params is None:
             return None
         if self.asks_to_wait(arguments):
             # Doing as it was asked is no hang, as long as the server goes on answering others.
@@ -98,7 +82,6 @@ class SubjectPlan:
             controls = (
                 replace(self.step(varied), role=role, expect="survival")
                 for role, varied in placed.controls(arguments)
-                if self.is_safe(varied)
             )
             steps = (*controls, replace(steps[0], role=placed.contrast.name))
         return Case(

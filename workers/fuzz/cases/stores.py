@@ -10,12 +10,12 @@ from farm.jsontext import Json
 from farm.schema import hints
 from farm.schema.schema import best_effort_schema
 from farm.schema.values import Path, at, replaced
+from workers.calls import NAME_PREFIX
+from workers.calls.templates import references
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import Link, Step
 from workers.fuzz.cases.variables import leaves
 from workers.learn.effects import Effect
-from workers.learn.result import NAME_PREFIX
-from workers.templates import references
 
 WRITTEN, CHANGED, KEY = "marker", "change_marker", "key"
 """Variables that take a new value for each marked write: two markers, and a part of a name."""

@@ -5,21 +5,21 @@ from collections.abc import Iterator, Sequence
 
 from farm.jsontext import Json
 from farm.schema.values import Path, replaced
+from workers.calls import NAME_PREFIX, Call
+from workers.calls.templates import Slot, fill, references
 from workers.fuzz.cases.steps import Link, Step
 from workers.learn.arguments import Signature
-from workers.learn.harm import UNUSED_NUMBER, unused_value
-from workers.learn.result import NAME_PREFIX, LearnedCall
-from workers.templates import Slot, fill, references
 
+_UNUSED_NUMBER = 999_999_937
 _STAND_INS: dict[str, Json] = {
     "tag": "00000",
     "worker_tag": "00001",
-    "n": UNUSED_NUMBER,
+    "n": _UNUSED_NUMBER,
     "uuid": "6f0e0000-0000-4000-8000-00000000f0e0",
 }
 
 
-def with_tags(calls: Sequence[LearnedCall], fresh: Sequence[bool]) -> list[LearnedCall]:
+def with_tags(calls: Sequence[Call], fresh: Sequence[bool]) -> list[Call]:
     """With a template for each new name: one that is new in each case, or else one for each worker."""
     names = {}
     for call, is_fresh in zip(calls, fresh, strict=True):
@@ -28,9 +28,7 @@ def with_tags(calls: Sequence[LearnedCall], fresh: Sequence[bool]) -> list[Learn
     return [call.renamed(lambda name: names.get(name, f"${{{name}}}")) for call in calls]
 
 
-def unlinked(
-    template: Json, signature: Signature, earlier: Sequence[LearnedCall]
-) -> tuple[Json, tuple[Link, ...]]:
+def unlinked(template: Json, signature: Signature, earlier: Sequence[Call]) -> tuple[Json, tuple[Link, ...]]:
     """In place of each variable stands a value that fits the schema and names nothing."""
     sources = {name: call.tool for call in earlier for name in call.save}
     by_path = {argument.path: argument for argument in signature.arguments}
@@ -44,17 +42,17 @@ def unlinked(
             continue
         seen = fill(value, stand_in)
         if (argument := by_path.get(path)) and (not argument.fits(seen) or argument.shape.format):
-            unused = unused_value(argument)
-            seen = argument.generated if unused is None else unused
+            fitting = (each for each in (_STAND_INS["uuid"], _UNUSED_NUMBER) if argument.fits(each))
+            seen = next(fitting, argument.generated)
         elif isinstance(value, Slot) and value.wants == "json":
-            seen = UNUSED_NUMBER
+            seen = _UNUSED_NUMBER
         plain = replaced(plain, path, seen)
         text = f"${{{value.name}}}" if isinstance(value, Slot) else value
         links.append(Link(path, sources.get(names[0], ""), names[0], seen, text))
     return plain, tuple(links)
 
 
-def setup_step(call: LearnedCall, signature: Signature, earlier: Sequence[LearnedCall]) -> Step:
+def setup_step(call: Call, signature: Signature, earlier: Sequence[Call]) -> Step:
     arguments, links = unlinked(call.arguments, signature, earlier)
     params = {"name": call.tool, "arguments": arguments}
     return Step("request", "tools/call", params, links=links, save=tuple(call.save.items()))

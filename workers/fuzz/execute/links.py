@@ -9,14 +9,15 @@ from functools import partial
 from farm.client import Reply
 from farm.jsontext import Json, JsonObject
 from farm.schema.values import at, replaced
+from workers.calls import NAME_PREFIX, new_tag
+from workers.calls.paths import MISSING, pick
+from workers.calls.templates import as_json, as_text, fill, references
 from workers.fuzz.cases.earlier_ids import EARLIER_REPLY, id_in
 from workers.fuzz.cases.parts import SCRIPTS
 from workers.fuzz.cases.steps import Link, Step
 from workers.fuzz.cases.stores import CHANGED, KEY, LONG_TEXTS, WRITTEN
 from workers.fuzz.execute.stored_links import harvest
 from workers.fuzz.execute.transcript import Exchange
-from workers.learn.result import NAME_PREFIX, new_tag
-from workers.templates import MISSING, as_json, as_text, fill, pick, references
 
 _NEW: dict[str, Callable[[], Json]] = {
     "tag": lambda: new_tag(5),

@@ -63,8 +63,7 @@ class ProbeContext:
 
     @property
     def _plainest(self) -> SubjectPlan | None:
-        """Not one that might take the user's data for an argument that a damaged request has lost."""
-        plans = (plan for plan in self.plans if not plan.setup and not (plan.guard and plan.guard.must_stay))
+        plans = (plan for plan in self.plans if not plan.setup)
         return min(plans, key=lambda plan: (plan.secs > 1, not plan.subject.read_only), default=None)
 
     def damaged(self, message: JsonObject) -> Step:
