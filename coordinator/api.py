@@ -21,11 +21,11 @@ from coordinator.reports.fuzz.report import FuzzReport
 from coordinator.reports.storm.report import CapacityReport, StormReport
 from coordinator.run.auth import ClientCredentials, TokenCommand
 from coordinator.run.context import OptionsT, Run
-from coordinator.storm.capacity import run_capacity
+from coordinator.scenario.identities import adopt_identities
+from coordinator.storm.capacity.job import run_capacity
 from coordinator.storm.job import run_storm
 from coordinator.storm.options import CapacityOptions, StormOptions
 from coordinator.target.client_config import target_from_config
-from coordinator.target.identities import adopt_identities
 from farm.client import FarmError, Http, Stdio, Target, Tls
 from farm.streams import fill_closed_streams
 from workers.storm.census import UserStage

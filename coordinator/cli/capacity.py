@@ -39,7 +39,7 @@ def capacity(
     from coordinator.live.calls_log import confirm_written
     from coordinator.reports import files, html
     from coordinator.reports.storm import junit, markdown, terminal
-    from coordinator.storm.capacity import run_capacity
+    from coordinator.storm.capacity.job import run_capacity
     from coordinator.storm.options import CapacityOptions
 
     target = read_target(server)

@@ -10,9 +10,9 @@ from rich.cells import set_cell_size
 
 from coordinator.cli.live_table import LiveTable
 from coordinator.cli.printing import print_aside
+from coordinator.reports.storm.report import Point
 from coordinator.reports.text import plural, printable, shorten
 from coordinator.run import events
-from coordinator.storm.merge import Merge
 
 _PLAIN_LINE_SECS = 4.9
 
@@ -28,7 +28,7 @@ class Progress:
         self._last_line = -_PLAIN_LINE_SECS
         self._table, self._table_lines = LiveTable(), 0
         self._learning_since: float | None = None
-        self._merge: Merge | None = None
+        self._timeline: Sequence[Point] = ()
         self._seconds = self._calls = self._errors = 0
 
     def __call__(self, event: events.Event) -> None:
@@ -97,15 +97,15 @@ class Progress:
             self._status(f"Learning: reached {reached}, trying {shorten(event.tool, 80)}")
 
     def _show_interval(self, event: events.IntervalMerged) -> None:
-        merge, load = event.merge, event.load
-        if merge is not self._merge:
-            self._merge, self._seconds, self._calls, self._errors = merge, 0, 0, 0
-        for point in merge.timeline[self._seconds :]:
+        timeline, load = event.timeline, event.load
+        if timeline is not self._timeline:
+            self._timeline, self._seconds, self._calls, self._errors = timeline, 0, 0, 0
+        for point in timeline[self._seconds :]:
             self._calls += point.count
             self._errors += point.errors
-        table = self._table.take_lines(len(merge.timeline) - self._seconds)
-        self._seconds = len(merge.timeline)
-        if all(share.finished for share in merge.shares.values()):
+        table = self._table.take_lines(len(timeline) - self._seconds)
+        self._seconds = len(timeline)
+        if event.finished:
             return
         if load.requests:
             done = f"{self._calls:,} of {load.requests:,} calls"
@@ -113,7 +113,7 @@ class Progress:
             done = f"{self._seconds} of {load.secs:g} s"
         else:
             return
-        latest = merge.timeline[-1]
+        latest = timeline[-1]
         p99 = "" if latest.p99_ms is None else f", p99 {latest.p99_ms:,.1f} ms"
         done += (
             "" if latest.users is None else f", {latest.sessions_open:,} of {latest.users:,} users in session"

@@ -20,7 +20,7 @@ from coordinator.reports import files
 from coordinator.reports.common import Exit, Record
 from coordinator.run.context import Run
 from coordinator.run.options import Options
-from coordinator.target.identities import adopt_identities
+from coordinator.scenario.identities import adopt_identities
 from farm.client import FarmError, Target
 
 T = TypeVar("T", bound=Record)

@@ -26,7 +26,7 @@ from coordinator.reports.reach import Reach
 from coordinator.reports.text import timestamp
 from coordinator.run.context import Run
 from coordinator.scenario import bind_scenario
-from coordinator.target.identities import scenario_of
+from coordinator.scenario.identities import scenario_of
 from coordinator.target.learning import choose_tools
 from coordinator.target.selection import Selection, announce, require_tools
 from coordinator.target.survey import Survey, surveying

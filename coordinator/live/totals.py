@@ -71,8 +71,8 @@ class Totals:
                     for second in delta.seconds.values():
                         for name in ("opened", "refused", "lost"):
                             self._values[_SESSIONS][phase, name] += getattr(second.sessions, name)
-                case events.IntervalMerged(merge=merge):
-                    latest = merge.timeline[-1]
+                case events.IntervalMerged(timeline=timeline):
+                    latest = timeline[-1]
                     if latest.server_cpu_pct is not None:
                         self._values[_SERVER_CPU][()] = latest.server_cpu_pct / 100
                     if latest.server_rss_mb is not None:

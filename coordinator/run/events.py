@@ -1,11 +1,10 @@
 """What a job tells while it runs. The progress line and live metrics each listen alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from coordinator.reports.storm.report import CapacityStep
-from coordinator.storm.merge import Merge
-from workers.storm.delta import Delta
+from coordinator.reports.storm.report import CapacityStep, Point
+from workers.storm.delta import Delta, Tally
 from workers.storm.plan import Load, Role
 
 
@@ -58,7 +57,10 @@ class IntervalMerged(Event):
 
     phase: str
     load: Load
-    merge: Merge
+    timeline: Sequence[Point]
+    """The same list throughout a phase."""
+    rows: Mapping[int, Tally]
+    finished: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from coordinator.scenario.mistakes import Mistakes, nearest, quote
 from coordinator.scenario.reading import LIST_METHODS, Scenario, WrittenStep
 from coordinator.scenario.values import Values
 from coordinator.scenario.wanted import Wanted, usable
-from coordinator.storm.traffic import generate_arguments, variants_for
+from coordinator.target.arguments import generate_arguments, variants_for
 from coordinator.target.selection import announce, select_tools
 from coordinator.target.survey import Survey
 from farm.client import Client, Tool

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from coordinator.run.options import MAX_SECS
-from coordinator.storm.options import MAX_PARALLEL, MAX_RATE, MAX_USERS
+from coordinator.scenario.settings import MAX_PARALLEL, MAX_RATE, MAX_USERS
 from farm.jsontext import Json, JsonObject
 from farm.protocol.limits import MAX_PAGES
 

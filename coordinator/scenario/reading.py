@@ -14,9 +14,8 @@ from coordinator.scenario.feeds import Column, read_feed
 from coordinator.scenario.format import TARGETS, CallEntry, Entry, Gates, ScenarioFile
 from coordinator.scenario.mistakes import Mistakes, Place, ScenarioError, nearest, quote
 from coordinator.scenario.references import References
+from coordinator.scenario.settings import Limits, UserSettings
 from coordinator.scenario.users import read_users
-from coordinator.storm.gates import Limits
-from coordinator.storm.options import UserSettings
 from farm.client.session import Answers
 from farm.errors import FarmError
 from workers.identity import USER

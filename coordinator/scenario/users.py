@@ -4,7 +4,7 @@ from coordinator.run.options import MAX_SECS
 from coordinator.scenario.document import YamlNode
 from coordinator.scenario.format import ScenarioFile
 from coordinator.scenario.mistakes import Mistakes
-from coordinator.storm.options import UserSettings
+from coordinator.scenario.settings import UserSettings
 from workers.storm.census import UserStage
 
 

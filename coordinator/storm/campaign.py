@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from coordinator.pool import Handle, Pool, WorkerLost, open_pool
 from coordinator.run.context import Run
-from coordinator.run.events import DeltaMerged, IntervalMerged
+from coordinator.run.events import DeltaMerged
 from coordinator.run.options import Options
 from coordinator.storm.merge import Merge
 from coordinator.storm.options import TrafficOptions
@@ -72,7 +72,7 @@ class Campaign:
                         on_delta(handle.index, delta)
                     if len(merge.timeline) > seconds:
                         if name:
-                            self._run.emit(IntervalMerged(name, load, merge))
+                            self._run.emit(merge.interval(name, load))
                         if should_stop and should_stop(merge):
                             stopping.set()
             finally:

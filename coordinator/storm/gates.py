@@ -1,9 +1,9 @@
 """Limits, and whether each tool kept within them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 
 from coordinator.reports.storm.report import Gate
+from coordinator.scenario.settings import Limits
 from farm.client import Kind
 from workers.storm.delta import Drop, Tally
 
@@ -11,18 +11,6 @@ FIRST_PROGRESS = "first_progress_p95_ms"
 _PERCENTILES = {"p95_ms": 95, "p99_ms": 99, FIRST_PROGRESS: 95}
 ERROR_RATE = "error_rate_pct"
 _FEWEST_BAD_CALLS = 10
-
-
-@dataclass(frozen=True, slots=True)
-class Limits:
-    """By a gate's name, such as `p95_ms`. A row's own limits override those for all."""
-
-    for_all: Mapping[str, float] = field(default_factory=dict)
-    by_row: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    min_reach_pct: float | None = None
-
-    def of(self, row: str) -> dict[str, float]:
-        return {**self.for_all, **self.by_row.get(row, {})}
 
 
 def judge(rows: Mapping[str, Tally], limits: Limits, *, saturated: bool, cut_short: bool) -> Iterator[Gate]:

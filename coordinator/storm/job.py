@@ -2,24 +2,24 @@
 
 from dataclasses import replace
 
-from coordinator.live import published
 from coordinator.reports.common import FORMAT
 from coordinator.reports.storm.report import StageRun, StormReport, StormRun
 from coordinator.reports.text import plural, timestamp
 from coordinator.run.context import Run
+from coordinator.scenario.identities import scenario_of
 from coordinator.storm import figures, loads
 from coordinator.storm.abort import AbortGuard
-from coordinator.storm.against import Interleaver, plan_against
+from coordinator.storm.against.interleaver import Interleaver, plan_against
 from coordinator.storm.campaign import open_campaign
 from coordinator.storm.interruptions import interruptions
 from coordinator.storm.merge import Merge
 from coordinator.storm.options import StormOptions
 from coordinator.storm.planning import plan_storm
-from coordinator.storm.server_watch import watching_server
-from coordinator.storm.soak import Soak, steady_seconds
+from coordinator.storm.publishing import published
+from coordinator.storm.soak.phase import Soak, steady_seconds
+from coordinator.storm.soak.server_watch import watching_server
 from coordinator.storm.users import assign_sessions, check_identities, plan_users
 from coordinator.storm.verdict import conclude, judge
-from coordinator.target.identities import scenario_of
 from farm.errors import FarmError
 from workers.storm.delta import HANDSHAKE_ROW
 

@@ -8,10 +8,12 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from coordinator.reports.storm.report import Point, SessionCounts
+from coordinator.run.events import IntervalMerged
 from coordinator.storm.tool_timeline import ToolTimeline
 from farm.jsontext import Json
 from workers.storm.delta import HANDSHAKE_ROW, Delta, Effort, Ending, Second, ServerUsage, Tally, UserTally
 from workers.storm.journal import SLOWEST_KEPT, LoggedCall
+from workers.storm.plan import Load
 from workers.storm.trouble import Trouble
 
 
@@ -102,6 +104,10 @@ class Merge:
             if row != HANDSHAKE_ROW:
                 total.add(tally)
         return total
+
+    def interval(self, phase: str, load: Load) -> IntervalMerged:
+        finished = all(share.finished for share in self.shares.values())
+        return IntervalMerged(phase, load, self.timeline, self.rows, finished)
 
     def _close_seconds(self) -> None:
         while self._open_seconds and self._past_oldest == self._reporting:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from coordinator.run.options import MAX_SECS, Options, check_range
+from coordinator.scenario.settings import MAX_PARALLEL, MAX_RATE, MAX_USERS, MIN_RATE, Span, span
 from farm.client import Target
 from farm.client.target import check_url
 from farm.errors import FarmError
@@ -14,28 +15,7 @@ from workers.storm.census import UserStage
 from workers.storm.plan import SessionMode
 from workers.storm.schedule import Stage
 
-MIN_RATE, MAX_RATE = 0.001, 10**12
 MAX_CONCURRENCY = 1_000_000
-MAX_USERS, MAX_PARALLEL = 10_000_000, 100
-Span: TypeAlias = float | Sequence[float]
-"""A number, or the least and the most."""
-
-
-def span(given: Span) -> tuple[float, float]:
-    return (given[0], given[-1]) if isinstance(given, Sequence) else (given, given)
-
-
-@dataclass(frozen=True, kw_only=True)
-class UserSettings:
-    """What flags and a scenario's `users` may each say. None is unsaid."""
-
-    users: int | None = None
-    user_stages: Sequence[UserStage] = ()
-    ramp_secs: float | None = None
-    think_ms: Span | None = None
-    parallel: Span | None = None
-    stay_secs: Span | None = None
-    abandon_pct: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

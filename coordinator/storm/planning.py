@@ -9,7 +9,8 @@ from coordinator.reports.reach import NO_SAFE_VALUE, USES_UP_ANOTHERS, Reach
 from coordinator.run.context import Run
 from coordinator.run.options import Options
 from coordinator.scenario import Scenario, bind_scenario
-from coordinator.storm.gates import ERROR_RATE, FIRST_PROGRESS, Limits
+from coordinator.scenario.settings import Limits
+from coordinator.storm.gates import ERROR_RATE, FIRST_PROGRESS
 from coordinator.storm.options import TrafficOptions
 from coordinator.storm.traffic import tools_in_turn
 from coordinator.target.learning import choose_tools, learn_for_storm

@@ -8,10 +8,11 @@ from coordinator.reports.text import plural
 from coordinator.run.context import Run
 from coordinator.run.options import Options
 from coordinator.scenario import Scenario
+from coordinator.scenario.settings import UserSettings, span
+from coordinator.scenario.user_args import personalize
 from coordinator.storm.eras import tell_of_sessions
-from coordinator.storm.options import CapacityOptions, StormOptions, TrafficOptions, UserSettings, span
+from coordinator.storm.options import CapacityOptions, StormOptions, TrafficOptions
 from coordinator.storm.planning import Planned
-from coordinator.target.user_args import personalize
 from farm.client import FarmError, Stdio
 from workers.storm.census import Census, UserStage
 from workers.storm.plan import Habits, Load

@@ -11,8 +11,9 @@ from coordinator.reports.comparison import Comparison
 from coordinator.reports.reach import Reach, describe_reach
 from coordinator.reports.storm.report import HANDSHAKE_GATE, REACH_GATE, Gate
 from coordinator.reports.text import plural, shorten
+from coordinator.scenario.settings import Limits
 from coordinator.storm import gates, outages, warnings
-from coordinator.storm.gates import ERROR_RATE, Limits
+from coordinator.storm.gates import ERROR_RATE
 from coordinator.storm.merge import Merge
 from coordinator.storm.outages import Stop
 from coordinator.storm.saturation import assess

@@ -8,7 +8,7 @@ from coordinator.reports.reach import held_back_warning
 from coordinator.run.context import Run
 from coordinator.scenario.learned import learned_scenario, written
 from coordinator.storm.options import TrafficOptions
-from coordinator.storm.traffic import generate_arguments
+from coordinator.target.arguments import generate_arguments
 from coordinator.target.learning import choose_tools, learn_for_storm
 from coordinator.target.selection import announce
 from coordinator.target.survey import surveying

@@ -1,6 +1,6 @@
 import pytest
 
-from coordinator.target.identities import read_identities
+from coordinator.scenario.identities import read_identities
 from farm.client import FarmError, Http
 from farm.redaction import MASK, Redactor
 

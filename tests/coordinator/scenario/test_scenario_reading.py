@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from coordinator.scenario import json_schema, read_scenario
 from coordinator.scenario.deck import MAX_TURNS, deal
 from coordinator.scenario.document import read_document
-from coordinator.storm.gates import Limits
+from coordinator.scenario.settings import Limits
 from farm.errors import FarmError
 from tests.support import ROOT
 from workers.storm.schedule import Stage

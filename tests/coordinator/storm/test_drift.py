@@ -4,10 +4,9 @@ import random
 import pytest
 
 from coordinator.reports.storm.report import Point
-from coordinator.run.events import IntervalMerged
-from coordinator.storm.drift import RowSampler, drift_gates, drift_warnings, find_drift
 from coordinator.storm.merge import Merge
-from coordinator.storm.scrape import total_of
+from coordinator.storm.soak.drift import RowSampler, drift_gates, drift_warnings, find_drift
+from coordinator.storm.soak.scrape import total_of
 from tests.support import run, serving_case
 from workers.storm.delta import ServerUsage
 from workers.storm.plan import Load
@@ -80,7 +79,7 @@ def test_one_tool_cannot_hide_in_the_mix():
             for _ in range(calls):
                 merge.rows[row].latency.record(ms * 1000)
         merge.timeline.append(Point(second, 105, 0, 0, 5, None))
-        sampler(IntervalMerged("Storming", Load(20, 8), merge))
+        sampler(merge.interval("Storming", Load(20, 8)))
     (gate,) = drift_gates(find_drift(merge.timeline[2:], sampler, 2), 20)
     assert not gate.passed and gate.note.startswith("rare's median latency went from 5")
 

@@ -1,8 +1,9 @@
 import pytest
 
 from coordinator.reports.storm.report import Gate
-from coordinator.storm.gates import Limits, judge
-from coordinator.storm.search import Search
+from coordinator.scenario.settings import Limits
+from coordinator.storm.capacity.search import Search
+from coordinator.storm.gates import judge
 from workers.storm.delta import Tally
 
 

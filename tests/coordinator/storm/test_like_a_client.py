@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from coordinator.api import Http, Stdio, StormOptions, storm
-from coordinator.storm.gates import FIRST_PROGRESS, Limits, judge
+from coordinator.scenario.settings import Limits
+from coordinator.storm.gates import FIRST_PROGRESS, judge
 from tests.coordinator.storm.tenants import Books
 from tests.support import SERVERS, serving
 from workers.storm.delta import Tally

@@ -15,7 +15,7 @@ from coordinator.api import (
 )
 from coordinator.reports import html
 from coordinator.reports.storm import junit, markdown
-from coordinator.storm.search import Search
+from coordinator.storm.capacity.search import Search
 from tests.coordinator.storm.tenants import Books
 from tests.support import MOCK, run, serving
 

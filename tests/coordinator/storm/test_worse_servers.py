@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from coordinator.compare import compare_storms
 from coordinator.reports import files
 from coordinator.reports.storm.report import StormReport
+from coordinator.scenario.settings import Limits
+from coordinator.storm.capacity.outcome import step_outcome
+from coordinator.storm.capacity.search import PRECISION, Search
 from coordinator.storm.figures import row_of
-from coordinator.storm.gates import Limits
-from coordinator.storm.search import PRECISION, Search
-from coordinator.storm.step_outcome import step_outcome
 from coordinator.storm.verdict import conclude, judge
 from tests.coordinator.storm.simulation import (
     KINDS,

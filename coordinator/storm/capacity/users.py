@@ -8,13 +8,14 @@ from coordinator.reports.storm.report import CapacityReport, CapacityRun, Capaci
 from coordinator.reports.text import plural, shorten, timestamp
 from coordinator.run.context import Run
 from coordinator.run.events import PhaseBegan, StepJudged
+from coordinator.scenario.settings import MAX_USERS
 from coordinator.storm import figures
 from coordinator.storm.campaign import Campaign
+from coordinator.storm.capacity.outcome import conclude_search, step_outcome
+from coordinator.storm.capacity.search import Search
 from coordinator.storm.merge import Merge
-from coordinator.storm.options import MAX_USERS, CapacityOptions
+from coordinator.storm.options import CapacityOptions
 from coordinator.storm.planning import Planned
-from coordinator.storm.search import Search
-from coordinator.storm.step_outcome import conclude_search, step_outcome
 from coordinator.storm.users import check_identities
 from coordinator.storm.verdict import Judged, judge, reach_of
 from workers.storm.census import Census, UserStage, stagger_secs

@@ -11,11 +11,11 @@ from coordinator.reports.storm.report import DRIFT_GATES, Drift, Gate
 from coordinator.run.context import Run
 from coordinator.run.events import PhaseBegan
 from coordinator.storm.campaign import Campaign
-from coordinator.storm.drift import RowSampler, drift_gates, drift_warnings, find_drift
 from coordinator.storm.merge import Merge, with_usage
 from coordinator.storm.options import StormOptions
-from coordinator.storm.server_watch import ServerWatch
-from coordinator.storm.trend import FEWEST_READINGS
+from coordinator.storm.soak.drift import RowSampler, drift_gates, drift_warnings, find_drift
+from coordinator.storm.soak.server_watch import ServerWatch
+from coordinator.storm.soak.trend import FEWEST_READINGS
 from farm.client import FarmError, Stdio
 from workers.storm.census import Census
 from workers.storm.delta import ServerUsage

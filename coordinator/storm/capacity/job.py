@@ -6,25 +6,26 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from coordinator.live import published
 from coordinator.pool import local_cores
 from coordinator.reports.common import FORMAT, Exit
 from coordinator.reports.storm.report import CapacityReport, CapacityRun, CapacityStep
 from coordinator.reports.text import timestamp
 from coordinator.run.context import Run
 from coordinator.run.events import PhaseBegan, StepJudged
+from coordinator.scenario.identities import scenario_of
+from coordinator.scenario.settings import MAX_RATE, MAX_USERS
 from coordinator.storm import figures, gates
 from coordinator.storm.campaign import Campaign, open_campaign
-from coordinator.storm.limiter import is_rate_limit, met_limiter, rate_limited
+from coordinator.storm.capacity.limiter import is_rate_limit, met_limiter, rate_limited
+from coordinator.storm.capacity.outcome import conclude_search, step_outcome
+from coordinator.storm.capacity.search import Search
+from coordinator.storm.capacity.users import UserSearch
 from coordinator.storm.merge import Merge
-from coordinator.storm.options import MAX_RATE, MAX_USERS, CapacityOptions
+from coordinator.storm.options import CapacityOptions
 from coordinator.storm.planning import Planned, plan_storm
-from coordinator.storm.search import Search
-from coordinator.storm.step_outcome import conclude_search, step_outcome
-from coordinator.storm.user_capacity import UserSearch
+from coordinator.storm.publishing import published
 from coordinator.storm.users import assign_sessions, habits_of, refuse_habits
 from coordinator.storm.verdict import Judged, judge, reach_of
-from coordinator.target.identities import scenario_of
 from farm.client import FarmError, Kind
 from workers.storm.delta import is_unanswered
 from workers.storm.plan import Load

@@ -10,14 +10,13 @@ from coordinator.compare.paired import FEWEST_PAIRS, Pairs
 from coordinator.reports.common import Exit, SkippedTool
 from coordinator.reports.comparison import SERVED, TYPICAL, Change, Comparison
 from coordinator.run.context import Run
-from coordinator.run.events import IntervalMerged
+from coordinator.storm.against.slices import JoinedSlices
 from coordinator.storm.campaign import Campaign
 from coordinator.storm.gates import ERROR_RATE
 from coordinator.storm.merge import Merge
 from coordinator.storm.options import StormOptions
 from coordinator.storm.outages import Stop, server_stop
 from coordinator.storm.planning import Planned
-from coordinator.storm.slices import JoinedSlices
 from coordinator.target.survey import Survey, surveying
 from farm.client import FarmError, Stdio, Target
 from workers.storm.delta import Tally
@@ -144,9 +143,7 @@ class Interleaver:
             first_turn += turns
             turns = self._turns_for(whole, turns, max(old, new, key=lambda merge: merge.elapsed_secs))
             if len(target.timeline) > int(target.elapsed_secs - new.elapsed_secs):
-                self._run.emit(
-                    IntervalMerged("Storming the target", replace(whole, secs=whole.secs / 2), target)
-                )
+                self._run.emit(target.interval("Storming the target", replace(whole, secs=whole.secs / 2)))
                 if should_stop(target):
                     break
         self._old.slices.finish()

@@ -107,7 +107,7 @@ async def watching_server(run: Run[Options], scrape: Sequence[str]) -> AsyncIter
     async with contextlib.AsyncExitStack() as stack:
         sources: list[UsageSource] = []
         for url in dict.fromkeys(scrape):
-            from coordinator.storm.scrape import MetricsPage  # Imports httpx, which is slow.
+            from coordinator.storm.soak.scrape import MetricsPage  # Imports httpx, which is slow.
 
             run.redact.add(*Http(url).secrets())
             sources.append(

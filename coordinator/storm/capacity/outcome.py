@@ -6,8 +6,8 @@ from coordinator.reports.common import Exit
 from coordinator.reports.storm.report import CapacityStep, Gate
 from coordinator.reports.text import plural, shorten
 from coordinator.run.context import Run
+from coordinator.storm.capacity.limiter import is_rate_limit
 from coordinator.storm.gates import ERROR_RATE
-from coordinator.storm.limiter import is_rate_limit
 from coordinator.storm.merge import Merge
 from coordinator.storm.options import CapacityOptions
 from coordinator.storm.verdict import Judged

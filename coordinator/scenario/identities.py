@@ -11,7 +11,7 @@ from coordinator.run.options import Options
 from coordinator.scenario import Scenario, read_scenario
 from coordinator.scenario.feeds import Column, Feed
 from coordinator.scenario.mistakes import Place, ScenarioError
-from coordinator.target.user_args import as_user, uses_identity
+from coordinator.scenario.user_args import as_user, uses_identity
 from farm.client import FarmError, Stdio
 from farm.client.target import check_header
 from farm.jsontext import JsonObject

@@ -8,7 +8,7 @@ from itertools import cycle, islice
 from coordinator.reports.common import RunWarning
 from coordinator.reports.storm.report import DRIFT_GATES, Drift, Gate, Point
 from coordinator.run.events import Event, IntervalMerged
-from coordinator.storm.trend import FEWEST_READINGS, Trend, trend_of
+from coordinator.storm.soak.trend import FEWEST_READINGS, Trend, trend_of
 from workers.storm.delta import ServerUsage
 from workers.storm.histogram import Histogram
 
@@ -53,12 +53,12 @@ class RowSampler:
     def __call__(self, event: Event) -> None:
         if not isinstance(event, IntervalMerged):
             return
-        second = len(event.merge.timeline)
+        second = len(event.timeline)
         if not self._next_second <= second <= self._steady.stop:
             return
         self._next_second = second + max(1, round(event.load.secs) // _MOST_SAMPLES)
         for row in islice(self._turns, min(len(self._rows), _ROWS_PER_SECOND)):
-            self._sample(row, event.merge.rows[row].latency)
+            self._sample(row, event.rows[row].latency)
 
     def _sample(self, row: int, so_far: Histogram) -> None:
         if row in self._before or not self._steady.start:

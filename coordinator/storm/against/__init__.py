@@ -1,0 +1,1 @@
+"""Comparing two servers under the same calls."""

@@ -1,0 +1,1 @@
+"""Finding the highest rate, or the most users, that pass the gates."""

@@ -1,0 +1,1 @@
+"""Watching a server over a long run, for what keeps climbing."""
