@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from coordinator.scenario import Scenario
 from farm.client import Tool
 from farm.jsontext import Json, JsonObject
+from farm.meaning import profile_of
 from workers.calls import Call
 from workers.calls.templates import BUILT_IN, Slot, as_text, escape, references, rename, whole_reference
-from workers.learn.effects import effect_of
 from workers.learn.result import LearnedTool
 from workers.storm.plan import FlowStep, Traffic
 
@@ -20,6 +20,7 @@ class GivenCalls:
         names = {step.call.tool for step in scenario.steps}
         self.tools = {tool.name: tool for tool in tools if tool.name in names}
         """All that it calls."""
+        self.written_out = () if scenario.generated else scenario.tools
         values = {name: value for records in traffic.feeds.values() for name, value in records[0].items()}
         self._setup = [_call(step, values) for step in traffic.setup if step.method == "tools/call"]
         self._flows = [
@@ -40,7 +41,9 @@ class GivenCalls:
                 setup = self._setup if whole_setup else _needed(self._setup, calls[: place + 1])
                 before = (*setup, *calls[:place])
                 if has_arguments and (call.tool not in found or len(before) < len(found[call.tool].setup)):
-                    found[call.tool] = LearnedTool(call, effect_of(self.tools[call.tool]), setup=before)
+                    found[call.tool] = LearnedTool(
+                        call, profile_of(self.tools[call.tool]).effect, setup=before
+                    )
         return found
 
 

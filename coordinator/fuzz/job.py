@@ -27,8 +27,7 @@ from coordinator.reports.text import timestamp
 from coordinator.run.context import Run
 from coordinator.scenario import bind_scenario
 from coordinator.scenario.identities import scenario_of
-from coordinator.target.learning import choose_tools
-from coordinator.target.selection import Selection, announce, require_tools
+from coordinator.target.selection import Selection, announce, require_tools, select_tools
 from coordinator.target.survey import Survey, surveying
 from farm.client import FarmError, Http, Tool
 from workers.fuzz.cases.messages import ANSWERS
@@ -83,7 +82,8 @@ async def run_fuzz(run: Run[FuzzOptions]) -> FuzzReport:
 
 def _with_named(selection: Selection, named: Sequence[Tool]) -> Selection:
     """A scenario's tools are called even if they are destructive."""
-    more = {tool.name: tool for tool in named if tool not in selection.tools}
+    selected = {tool.name for tool in selection.tools}
+    more = {tool.name: tool for tool in named if tool.name not in selected}
     return Selection(
         [*selection.tools, *more.values()], [each for each in selection.skipped if each.tool not in more]
     )
@@ -102,7 +102,7 @@ class _Job:
         self._run, self._options, self._found = run, options, found
         self._catalog, self._budget = catalog, budget
         self._scenario, named = given, list(given.tools.values()) if given else []
-        self._selection = _with_named(choose_tools(run, found, options.args), () if options.tools else named)
+        self._selection = select_tools(run, found, options.args, given.written_out if given else ())
         if found.tools or not (catalog.subjects or catalog.resources):
             require_tools(found, self._selection)
         announce(run, _with_named(self._selection, named))

@@ -43,15 +43,13 @@ async def run_replay(run: Run[FuzzOptions], earlier: FuzzReport) -> FuzzReport:
 async def _replay(run: Run[FuzzOptions], earlier: FuzzReport) -> FuzzReport:
     options, started = run.options, time.monotonic()
     async with surveying(run, ANSWERS) as (found, client):
-        selection = select_tools(found, options)
+        selection = select_tools(run, found)
         allowed = {tool.name for tool in selection.tools}
         findings = [
             each for each in earlier.findings if not options.tools or each.tool in (None, *options.tools)
         ]
         called = {step.calls for each in findings for step in each.steps if isinstance(step.calls, str)}
-        announce(
-            run, Selection([tool for tool in selection.tools if tool.name in called], []), replaying=True
-        )
+        announce(run, Selection([tool for tool in selection.tools if tool.name in called], []))
         if client.process:
             await client.close()
         own_code = await own_code_of(run, found) if any(each.needs_instrument for each in findings) else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from coordinator.fuzz.queues import FEWEST_CASES, CaseQueue
 from coordinator.reports.fuzz.report import ProbeRow, ToolRow
-from coordinator.reports.reach import Reach, held_back_warning
+from coordinator.reports.reach import Reach
 from coordinator.reports.text import plural, shorten
 from workers.fuzz.worker import CaseCounts
 
@@ -78,17 +78,11 @@ def _tool_row(name: str, queue: CaseQueue | None, timed: bool, reach: Reach) -> 
         untested = "it never accepted a call"
     reached = counts.succeeded > 0 or name in reach.reached
     why_not = None if reached else reach.why_not.get(name) or untested
-    held_back = not reached and name in reach.held_back
-    return ToolRow(
-        name, counts.cases, counts.succeeded, counts.skipped, unjudged, untested, reached, why_not, held_back
-    )
+    return ToolRow(name, counts.cases, counts.succeeded, counts.skipped, unjudged, untested, reached, why_not)
 
 
 def _not_reached(rows: Sequence[ToolRow]) -> Iterator[tuple[str, str]]:
-    if held_back := [row.tool for row in rows if row.held_back]:
-        warning = held_back_warning(held_back)
-        yield warning.code, warning.message
-    for row in [row for row in rows if row.cases and not row.reached and not row.held_back][:_MOST_WARNED]:
+    for row in [row for row in rows if row.cases and not row.reached][:_MOST_WARNED]:
         yield (
             "not-reached",
             f"No call to {row.tool} succeeded. Give it one that works, with --args '{row.tool}={{...}}' or a "

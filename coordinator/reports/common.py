@@ -29,6 +29,8 @@ class Server(Record, frozen=True):
 class SkippedTool(Record, frozen=True):
     tool: str
     reason: str
+    needs: str | None = None
+    """The flag that would let it be called, if it is left out for want of leave to write."""
 
 
 class RunWarning(Record, frozen=True):

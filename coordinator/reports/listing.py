@@ -27,6 +27,8 @@ class ListedTool(Record, frozen=True):
     held_back: bool = False
     after: Sequence[str] = ()
     """The tools that set it up."""
+    needs: str | None = None
+    """As in `SkippedTool`."""
 
 
 class Listing(Record, frozen=True):
@@ -49,9 +51,14 @@ class Listing(Record, frozen=True):
         return sum(bool(tool.reached) for tool in self.tools), sum(tool.called for tool in self.tools)
 
     @property
+    def left_out(self) -> int:
+        return sum(tool.needs is not None for tool in self.tools)
+
+    @property
     def exit_code(self) -> Exit:
         reached, called = self.reach
-        return Exit.FAILED if 100 * reached < (self.min_reach_pct or 0) * max(1, called) else Exit.PASSED
+        wanted = (self.min_reach_pct or 0) * max(1, called + self.left_out)
+        return Exit.FAILED if 100 * reached < wanted else Exit.PASSED
 
 
 def listing_view(listing: Listing) -> RenderableType:
@@ -65,9 +72,8 @@ def listing_view(listing: Listing) -> RenderableType:
         )
     ]
     for tool in listing.tools:
-        state = (
-            ("would be called", "green") if tool.called else (printable(f"skipped: {tool.reason}"), "yellow")
-        )
+        why = f"skipped: {tool.reason}" + (f". It needs {tool.needs}" if tool.needs else "")
+        state = ("would be called", "green") if tool.called else (printable(why), "yellow")
         if tool.reached is not None:
             after = f", after {shorten(', '.join(tool.after), 200)}" if tool.after else ""
             state = (printable(f"reached{after}"), "green") if tool.reached else ("not reached", "red")
@@ -86,7 +92,7 @@ def _verdict(listing: Listing) -> Iterator[RenderableType]:
     if listing.scenario is None:
         return
     reached, called = listing.reach
-    words = f"Learning {describe_reach(reached, called)} in {plural(listing.setup_calls, 'call')}"
+    words = f"Learning {describe_reach(reached, called, listing.left_out)} in {plural(listing.setup_calls, 'call')}"
     if listing.exit_code is Exit.FAILED:
         words = f"Failed: {words.lower()}, under the {listing.min_reach_pct:g}% that --min-reach asks for"
     advice = " Give the others arguments with --args, or in a scenario." if reached < called else ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from coordinator.reports.common import SkippedTool
 from coordinator.run.context import Run
 from coordinator.run.options import Options
 from coordinator.scenario.deck import deal
@@ -12,10 +13,11 @@ from coordinator.scenario.reading import LIST_METHODS, Scenario, WrittenStep
 from coordinator.scenario.values import Values
 from coordinator.scenario.wanted import Wanted, usable
 from coordinator.target.arguments import generate_arguments, variants_for
-from coordinator.target.selection import announce, select_tools
+from coordinator.target.selection import ALLOW_WRITES, Selection, announce, as_reader, has_leave, why_skipped
 from coordinator.target.survey import Survey
 from farm.client import Client, Tool
 from farm.jsontext import Json, JsonObject
+from farm.meaning import may_write
 from farm.protocol.limits import MAX_PAGES
 from workers.calls.paths import Having, split_path
 from workers.calls.templates import Slot, escape, fill, references, whole_reference
@@ -41,14 +43,9 @@ async def bind_scenario(
             capability := LIST_METHODS[step.call.listed or ""].partition("/")[0]
         ) not in client.server.capabilities:
             mistakes.add(step.node["list"].place, f"the server has no {capability}.")
-    places = {
-        name: step.node["tool"].place
-        for step in steps
-        if (name := step.call.tool) in tools and name is not None
-    }
-    selection = select_tools(found, Options(tools=tuple(places), read_only=run.options.read_only))
-    for skipped in selection.skipped if places else ():
-        mistakes.add(places[skipped.tool], f"{quote(skipped.tool)} cannot be called: {skipped.reason}.")
+    _check_leave(scenario, run, found, mistakes)
+    if scenario.generated and not has_leave(run):
+        tools = {name: as_reader(tool) for name, tool in tools.items()}
 
     rows = {row: number for number, row in enumerate(dict.fromkeys(step.row for step in measured))}
     values = Values(scenario.columns, mistakes)
@@ -56,11 +53,29 @@ async def bind_scenario(
     flows = tuple(Flow(tuple(map(binder.step, flow.steps)), flow.feeds) for flow in scenario.flows)
     setup, teardown = (tuple(map(binder.step, once)) for once in (scenario.setup, scenario.teardown))
     mistakes.raise_any()
-    if places and announcing:
-        announce(run, selection)
+    if announcing:
+        announce(run, Selection([tools[name] for name in scenario.tools], []))
     return Traffic(
         tuple(rows), flows, deal([flow.weight for flow in scenario.flows]), values.records(), setup, teardown
     )
+
+
+def _check_leave(scenario: Scenario, run: Run[Options], found: Survey, mistakes: Mistakes) -> None:
+    """The calls of a generated scenario are not the user's own, and so are no leave to write."""
+    tools = {tool.name: tool for tool in found.tools}
+    for step in scenario.steps:
+        if (tool := tools.pop(step.call.tool or "", None)) is None:
+            continue
+        skipped = why_skipped(run, found, tool, not scenario.generated)
+        calls = [each.call.args for each in scenario.steps if each.call.tool == tool.name]
+        if not skipped and scenario.generated and not has_leave(run) and may_write(tool, calls):
+            skipped = SkippedTool(
+                tool.name, "it is given a file to save to, or a statement that writes", ALLOW_WRITES
+            )
+        if skipped:
+            how = f" Give {skipped.needs}, or make these calls your own by deleting `generated: true`."
+            problem = f"{quote(tool.name)} cannot be called: {skipped.reason}.{how * bool(skipped.needs)}"
+            mistakes.add(step.node["tool"].place, problem)
 
 
 class _Binder:
@@ -121,7 +136,7 @@ class _Binder:
         call, run = written.call, self._run
         generated: list[JsonObject] = [{}]
         if call.args is None or call.generate:
-            generated = escape(generate_arguments(run, tool, self._variants).arguments or [{}])
+            generated = escape(generate_arguments(run, tool, self._variants))
         if call.args is None:
             return generated
         node, schema = written.node["args"], usable(tool.input_schema)

@@ -162,6 +162,9 @@ class ScenarioFile(_StrictStruct, frozen=True):
     schema: Annotated[str | None, _about("For editors. It is not read.")] = field(
         default=None, name="$schema"
     )
+    generated: Annotated[bool, _about("Set by --write-scenario. Its calls are then no leave to write.")] = (
+        False
+    )
     feeds: Annotated[dict[str, _Text], _about("CSV files by name, relative to the scenario.")] = {}
     setup: Annotated[_Steps, _about("Calls made once in each session, before its first turn.")] = []
     teardown: Annotated[_Steps, _about("Calls made once in each session, after its last turn.")] = []

@@ -23,7 +23,7 @@ def learned_scenario(learned: Learned) -> JsonObject:
         "calls": [steps[0] if len(steps) == 1 else {"steps": steps} for steps in flows],
         "teardown": list(map(entry, layout.teardown)),
     }
-    return {"format": 1} | {key: part for key, part in parts.items() if part}
+    return {"format": 1, "generated": True} | {key: part for key, part in parts.items() if part}
 
 
 def written(template: Json) -> Json:

@@ -61,6 +61,11 @@ class Scenario:
     users: UserSettings | None = None
     identities: Path | None = None
     """The file that `${user.COLUMN}` was read from."""
+    generated: bool = False
+
+    @property
+    def tools(self) -> list[str]:
+        return list(dict.fromkeys(step.call.tool for step in self.steps if step.call.tool is not None))
 
     @property
     def steps(self) -> list[WrittenStep]:
@@ -94,6 +99,7 @@ def read_scenario(path: Path | str, identities: Path | None = None) -> Scenario:
         identities=identities,
         setup=setup,
         teardown=teardown,
+        generated=file.generated,
     )
     mistakes.raise_any()
     return scenario

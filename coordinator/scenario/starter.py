@@ -21,13 +21,15 @@ _HEAD = """\
 #   expect: {{contains: ok}}       checks on its reply
 #   gates: {{p95_ms: 100}}         limits for its row
 format: 1
+generated: true  # Delete this line to let these calls write outside a sandbox.
 
 calls:"""
 
 _LEARNED_HEAD = """\
 # Calls that {server} carried out. Run them with: gauntlet-farm storm --scenario FILE ..., or with fuzz.
 # setup is made once in each session. ${{tag}} is new in each session, and ${{n}} in each turn.
-format: 1"""
+format: 1
+generated: true  # Delete this line to let these calls write outside a sandbox."""
 
 _TAIL = """
 # gates:                         # For each row.
@@ -50,7 +52,7 @@ def starter_scenario(listing: Listing, as_json: bool) -> bytes:
         calls = [_tool_call(tool, listing) for tool in listing.tools if tool.called]
         calls += [{"resource": escape(each["uri"])} for each in listing.resources[:_MOST_RESOURCES]]
         calls += [{"prompt": each["name"]} for each in listing.prompts]
-        return jsontext.dumps({"format": 1, "calls": calls}, indent=2) + b"\n"
+        return jsontext.dumps({"format": 1, "generated": True, "calls": calls}, indent=2) + b"\n"
     head = _HEAD.format(server=_flow_style(listing.server.name))
     return "\n".join([head, *_yaml_calls(listing), _TAIL]).encode()
 

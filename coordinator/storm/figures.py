@@ -66,12 +66,7 @@ def tool_rows(rows: Mapping[str, Tally], secs: float, reach: Reach) -> list[Row]
         samples = (tally.samples.get(kind) for kind, _ in tally.errors.most_common())
         why_not = reach.why_not.get(name) or next(filter(None, samples), "no call to it ended")
         row = row_of(name, tally, secs)
-        held_back = name in reach.held_back and not reached
-        found.append(
-            msgspec.structs.replace(
-                row, reached=reached, why_not=None if reached else why_not, held_back=held_back
-            )
-        )
+        found.append(msgspec.structs.replace(row, reached=reached, why_not=None if reached else why_not))
     return found
 
 

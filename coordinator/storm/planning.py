@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
 from coordinator.reports.common import SkippedTool
-from coordinator.reports.reach import NO_SAFE_VALUE, USES_UP_ANOTHERS, Reach
+from coordinator.reports.reach import USES_UP_ANOTHERS, Reach
 from coordinator.run.context import Run
 from coordinator.run.options import Options
 from coordinator.scenario import Scenario, bind_scenario
@@ -13,8 +13,8 @@ from coordinator.scenario.settings import Limits
 from coordinator.storm.gates import ERROR_RATE, FIRST_PROGRESS
 from coordinator.storm.options import TrafficOptions
 from coordinator.storm.traffic import tools_in_turn
-from coordinator.target.learning import choose_tools, learn_for_storm
-from coordinator.target.selection import Selection, announce, require_tools
+from coordinator.target.learning import learn_for_storm
+from coordinator.target.selection import Selection, announce, require_tools, select_tools
 from coordinator.target.survey import Survey, surveying
 from farm.client import Client, FarmError, Stdio
 from workers.learn.result import Learned
@@ -80,20 +80,16 @@ def _limits(options: TrafficOptions, scenario: Scenario | None) -> Limits:
 async def _every_tool(
     run: Run[Options], options: TrafficOptions, found: Survey, client: Client
 ) -> tuple[Traffic, list[SkippedTool], Learned, Reach]:
-    selection = choose_tools(run, found, options.args)
+    selection = select_tools(run, found, options.args)
     require_tools(found, selection)
     announce(run, selection)
     learned = Learned({}, found.access.error_text, 0)
     if options.learns and not options.args.keys() >= {tool.name for tool in selection.tools}:
         learned = await learn_for_storm(run, found.access, client, selection.tools, options.args)
     loadable = learned.tools if options.tools else learned.loadable
+    used_up = [SkippedTool(name, USES_UP_ANOTHERS) for name in learned.tools if name not in loadable]
     tools = [tool for tool in selection.tools if tool.name in loadable or tool.name not in learned.tools]
-    traffic, restricted = await tools_in_turn(run, tools, options.args, loadable)
-    uncalled = [
-        SkippedTool(tool.name, NO_SAFE_VALUE if tool.name in restricted else USES_UP_ANOTHERS)
-        for tool in selection.tools
-        if tool.name not in traffic.rows
-    ]
-    if not traffic.rows:
-        require_tools(found, Selection([], selection.skipped + uncalled))
-    return traffic, selection.skipped + uncalled, learned, Reach.of(learned, restricted)
+    skipped = selection.skipped + used_up
+    require_tools(found, Selection(tools, skipped))
+    traffic = await tools_in_turn(run, tools, options.args, loadable)
+    return traffic, skipped, learned, Reach.of(learned, skipped)

@@ -39,6 +39,7 @@ class Judged:
     interrupted: bool
     reached: Mapping[str, bool]
     """By each tool that some row calls."""
+    left_out: int = 0
 
     @property
     def failed_gates(self) -> list[Gate]:
@@ -70,7 +71,7 @@ def judge(
     reach = reach or Reach()
     reached = _reached(plan, rows, reach)
     if limits.min_reach_pct is not None:
-        pct = 100 * sum(reached.values()) / len(reached) if reached else None
+        pct = 100 * sum(reached.values()) / (len(reached) + reach.left_out) if reached else None
         judged.append(Gate(REACH_GATE, None, limits.min_reach_pct, pct, (pct or 0) >= limits.min_reach_pct))
     if plan.sessions != "shared" and not load.schedule:  # Otherwise each failed handshake drops a call.
         judged += _handshake_gate(merge.rows[HANDSHAKE_ROW], limits)
@@ -105,9 +106,8 @@ def judge(
                 withheld or why,
             )
 
-    held_back = [name for name, is_reached in reached.items() if name in reach.held_back and not is_reached]
     found = [
-        *warnings.about_calls(rows, total, merge, held_back),
+        *warnings.about_calls(rows, total, merge),
         *our_warnings,
         *warnings.about_sessions(merge),
     ]
@@ -116,7 +116,18 @@ def judge(
         judged.append(aborted)
         message = f"The run was stopped when {aborted.value:.1f}% of the latest calls failed."
         found.append(RunWarning("aborted", message))
-    return Judged(rows, total, judged, found, our_fault, stop, cut_short or withheld, interrupted, reached)
+    return Judged(
+        rows,
+        total,
+        judged,
+        found,
+        our_fault,
+        stop,
+        cut_short or withheld,
+        interrupted,
+        reached,
+        reach.left_out,
+    )
 
 
 def conclude(judged: Judged, against: Comparison | None = None) -> tuple[Exit, str]:
@@ -133,7 +144,9 @@ def conclude(judged: Judged, against: Comparison | None = None) -> tuple[Exit, s
 
 def reach_of(judged: Judged) -> str:
     return (
-        f"It {describe_reach(sum(judged.reached.values()), len(judged.reached))}." if judged.reached else ""
+        f"It {describe_reach(sum(judged.reached.values()), len(judged.reached), judged.left_out)}."
+        if judged.reached
+        else ""
     )
 
 

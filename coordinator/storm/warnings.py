@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from coordinator.reports.common import RunWarning
-from coordinator.reports.reach import held_back_warning
 from coordinator.reports.text import plural
 from coordinator.storm.merge import Merge
 from coordinator.storm.outages import Stop
@@ -14,14 +13,10 @@ _REFUSALS = (Kind.TOOL_ERROR, Kind.ERROR_IN_TEXT, Kind.RPC_ERROR, "http-400", "h
 _MOST_OUTAGES_NAMED = 5
 
 
-def about_calls(
-    rows: dict[str, Tally], total: Tally, merge: Merge, held_back: list[str]
-) -> Iterator[RunWarning]:
-    if held_back:
-        yield held_back_warning(held_back)
+def about_calls(rows: dict[str, Tally], total: Tally, merge: Merge) -> Iterator[RunWarning]:
     for name, tally in rows.items():
         refusals = [kind for kind in _REFUSALS if tally.errors[kind]]
-        if refusals and tally.errors.total() == tally.count and name not in held_back:
+        if refusals and tally.errors.total() == tally.count:
             yield RunWarning(
                 "all-calls-refused",
                 f"{name} refused every call, so its work was not measured. Give it arguments that it accepts, "

@@ -1,26 +1,19 @@
-"""Runs the learner for a job, and decides which tools it holds back."""
+"""Runs the learner for a job."""
 
 import contextlib
 import math
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
-from coordinator.reports.common import SkippedTool
-from coordinator.reports.reach import HOW_TO_LIFT
 from coordinator.reports.text import plural
 from coordinator.run.context import Run
 from coordinator.run.events import ToolLearning
 from coordinator.run.options import Options
-from coordinator.target.selection import Selection, check_names, select_tools
-from coordinator.target.survey import Survey
 from farm.client import Client, Stdio, Tool
 from farm.jsontext import JsonObject
 from farm.protocol.error_text import ErrorText
-from workers.learn import harm
-from workers.learn.arguments import Signature
 from workers.learn.choices import Surroundings
-from workers.learn.effects import only_reads, sweeps
 from workers.learn.learner import Learner, Syllabus
 from workers.learn.line import ClientLine, Line
 from workers.learn.result import Learned
@@ -29,28 +22,6 @@ from workers.worker import Access
 
 _MAX_FILES = 60
 _NOT_THE_USERS = (".", "_", "node_modules", "venv")
-
-
-def is_on_hold(run: Run[Options], tool: Tool) -> bool:
-    """Whether it may be given only things that this run made."""
-    return not (run.contained or run.options.include_destructive or only_reads(tool))
-
-
-def choose_tools(run: Run[Options], found: Survey, given: Collection[str]) -> Selection:
-    """Also skips those that would act on the user's data whatever they got, unless named or `given` arguments."""
-    check_names(given, found.tools, "--args")
-    selection = select_tools(found, run.options)
-    for name in sorted(set(given) - {tool.name for tool in selection.tools}):
-        run.warn("unused-args", f"--args names {name}, which is not called. --tool would call it.")
-    kept, skipped = [], list(selection.skipped)
-    for tool in selection.tools:
-        is_asked_for = tool.name in given or tool.name in run.options.tools
-        is_in_doubt = not is_asked_for and is_on_hold(run, tool) and sweeps(tool)
-        if is_in_doubt and harm.has_no_target(Signature(tool, run.options.seed)):
-            skipped.append(SkippedTool(tool.name, f"held back: it acts on whatever is there. {HOW_TO_LIFT}"))
-        else:
-            kept.append(tool)
-    return Selection(kept, skipped)
 
 
 async def learn(
@@ -67,7 +38,6 @@ async def learn(
     syllabus = Syllabus(
         tools,
         run.options.seed,
-        may_touch={tool.name for tool in tools if not is_on_hold(run, tool)},
         given=given,
         error_text=error_text,
         surroundings=_surroundings(run),

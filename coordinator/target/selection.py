@@ -1,78 +1,104 @@
-"""Which tools a job may call."""
+"""Which tools a job may call: all in a contained server, and elsewhere only readers until the user gives leave."""
 
 import difflib
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from coordinator.reports.common import SkippedTool
-from coordinator.reports.text import plural, shorten
+from coordinator.reports.reach import names_of
+from coordinator.reports.text import plural
 from coordinator.run.context import Run
 from coordinator.run.options import Options
 from coordinator.target.survey import Survey
-from farm.client import FarmError, Stdio, Tool
+from farm.client import FarmError, Tool
+from farm.meaning import profile_of
+from farm.meaning.writing import for_reading
 from farm.protocol.revisions import MODERN
 
-_RISKY_WORDS = frozenset(
-    {"delete", "remove", "drop", "destroy", "purge", "wipe", "reset", "kill", "terminate"}
-    | {"send", "pay", "payment", "transfer", "deploy", "exec", "execute"}
-)
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+ALLOW_WRITES, INCLUDE_DESTRUCTIVE = "--allow-writes", "--include-destructive"
 
 
 @dataclass(frozen=True, slots=True)
 class Selection:
     tools: list[Tool]
+    """Arguments are to be made from these. Without leave, their schemas offer no way to write."""
     skipped: list[SkippedTool]
 
 
-def select_tools(found: Survey, options: Options) -> Selection:
-    """Tools that `--tool` leaves out are neither selected nor listed as skipped."""
-    check_names(options.tools, found.tools, "--tool")
+def has_leave(run: Run[Options]) -> bool:
+    """Whether calls may write."""
+    return run.contained or run.options.allow_writes or run.options.include_destructive
+
+
+def select_tools(
+    run: Run[Options], found: Survey, in_args: Collection[str] = (), in_scenario: Collection[str] = ()
+) -> Selection:
+    """A call that the user wrote out is leave for its tool. Those that `--tool` leaves out are in neither list."""
+    named, given = set(run.options.tools), {*in_args, *in_scenario}
+    check_names(run.options.tools, found.tools, "--tool")
+    check_names(in_args, found.tools, "--args")
     chosen, skipped = [], []
-    named = set(options.tools)
-    for tool in found.tools:
-        if named and tool.name not in named:
-            continue
-        if reason := _why_skipped(tool, found, options):
-            skipped.append(SkippedTool(tool.name, reason))
+    for tool in (tool for tool in found.tools if not named or tool.name in named):
+        if not (named or tool.name in in_scenario or found.access.target.tool_filter.allows(tool.name)):
+            skipped.append(SkippedTool(tool.name, "the config file excludes it"))
+        elif left_out := why_skipped(run, found, tool, tool.name in given):
+            skipped.append(left_out)
         else:
-            chosen.append(tool)
+            chosen.append(tool if has_leave(run) or tool.name in given else as_reader(tool))
+    for name in sorted(set(in_args) - {tool.name for tool in chosen}):
+        run.warn("unused-args", f"--args names {name}, which is not called.")
     return Selection(chosen, skipped)
+
+
+def as_reader(tool: Tool) -> Tool:
+    return replace(tool, input_schema=for_reading(tool.input_schema))
+
+
+def why_skipped(run: Run[Options], found: Survey, tool: Tool, is_given: bool) -> SkippedTool | None:
+    options = run.options
+    if tool.mirror_problem and found.server.transport == "http" and found.server.protocol == MODERN:
+        return SkippedTool(tool.name, f"its definition is invalid on HTTP: {tool.mirror_problem}")
+    if options.read_only and not tool.read_only:
+        return SkippedTool(tool.name, "not marked readOnlyHint, and --read-only is given")
+    if is_given or run.contained or options.include_destructive:
+        return None
+    profile = profile_of(tool)
+    if profile.destructive:
+        return SkippedTool(tool.name, f"it may destroy data: {profile.destructive}", INCLUDE_DESTRUCTIVE)
+    if profile.may_write and not options.allow_writes:
+        return SkippedTool(tool.name, f"it may write: {profile.may_write}", ALLOW_WRITES)
+    return None
 
 
 def require_tools(found: Survey, selection: Selection) -> None:
     if not found.tools:
         raise FarmError(f"Nothing to test: {found.server.name} has no tools.")
     if not selection.tools:
-        listed = "".join(f"\n  {skipped.tool}: {skipped.reason}" for skipped in selection.skipped[:10])
-        raise FarmError(
-            f"Nothing to test: every tool is skipped.{listed}\n"
-            "To call a risky tool, name it with --tool or give --include-destructive."
+        raise FarmError(f"Nothing to test: every tool is left out.{_explained(selection.skipped)}")
+
+
+def announce(run: Run[Options], selection: Selection) -> None:
+    """Says, before the first call, which tools are left out for want of leave, and which will really write."""
+    if left_out := [each for each in selection.skipped if each.needs]:
+        run.note(f"Leaving out {plural(len(left_out), 'tool')}.{_explained(left_out)}")
+    writers = [tool.name for tool in selection.tools if not profile_of(tool).only_reads]
+    if writers and not run.contained:
+        run.note(f"The server is not contained, so these may change real data: {names_of(writers)}.")
+
+
+def _explained(skipped: Sequence[SkippedTool]) -> str:
+    by_reason = defaultdict(list)
+    for each in skipped:
+        by_reason[each.reason].append(each.tool)
+    lines = [f"  {names_of(tools)}: {reason}" for reason, tools in by_reason.items()]
+    if flags := sorted({each.needs for each in skipped if each.needs}):
+        lines.append(
+            f"The server is not contained. If its data is scratch, give {flags[-1]}"
+            f"{f', or {flags[0]} for all but the destructive' * (len(flags) > 1)}. "
+            "A call that you write out, in --args or a scenario, is leave for that tool."
         )
-
-
-def announce(run: Run[Options], selection: Selection, *, replaying: bool = False) -> None:
-    """Names, before the first call, every tool that is not marked read-only."""
-    if not (writers := [tool.name for tool in selection.tools if tool.read_only is not True]):
-        return
-    sandbox = run.target.sandbox if isinstance(run.target, Stdio) else None
-    if run.contained:
-        where = "in the working directory" if sandbox == "copy" else "to files"
-        what = f"The sandbox throws away what they write {where}."
-    elif replaying:
-        what = "They get the arguments that the report holds."
-    elif run.options.include_destructive:
-        what = "They may be given your own files and ids."
-        what += " --sandbox would protect the files." * (sandbox is False)
-    else:
-        what = "Unless you give their arguments, those that may write get only things that this run made."
-        what += " --sandbox is safer still." * (sandbox is False)
-    names = ", ".join(shorten(name, 80) for name in writers)
-    run.note(
-        f"Not marked read-only, so they may change data ({len(writers):,} of {plural(len(selection.tools), 'tool')}): "
-        f"{names}. {what} --read-only or --tool narrows the choice."
-    )
+    return "".join(f"\n{line}" for line in lines)
 
 
 def check_names(names: Iterable[str], tools: Sequence[Tool], where: str) -> None:
@@ -91,24 +117,3 @@ def suggest(name: str, known: Sequence[str]) -> str:
         if known
         else "It has no tools."
     )
-
-
-def _why_skipped(tool: Tool, found: Survey, options: Options) -> str | None:
-    if tool.mirror_problem and found.server.transport == "http" and found.server.protocol == MODERN:
-        return f"its definition is invalid on HTTP: {tool.mirror_problem}"
-    if options.read_only and not tool.read_only:
-        return "not marked readOnlyHint, and --read-only is given"
-    if options.tools:
-        return None
-    if not found.access.target.tool_filter.allows(tool.name):
-        return "the config file excludes it"
-    if options.include_destructive:
-        return None
-    if tool.destructive:
-        return "marked destructiveHint"
-    # `readOnlyHint: false` says that it writes, which is no reason to trust a risky name.
-    if tool.destructive is None and not tool.read_only:
-        for word in _WORD.findall(tool.name):
-            if word.lower() in _RISKY_WORDS:
-                return f'"{word.lower()}" in its name, and no hint that it is safe'
-    return None

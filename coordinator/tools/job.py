@@ -4,13 +4,12 @@ import msgspec
 
 from coordinator.reports.common import FORMAT
 from coordinator.reports.listing import ListedTool, Listing
-from coordinator.reports.reach import held_back_warning
 from coordinator.run.context import Run
 from coordinator.scenario.learned import learned_scenario, written
 from coordinator.storm.options import TrafficOptions
 from coordinator.target.arguments import generate_arguments
-from coordinator.target.learning import choose_tools, learn_for_storm
-from coordinator.target.selection import announce
+from coordinator.target.learning import learn_for_storm
+from coordinator.target.selection import announce, require_tools, select_tools
 from coordinator.target.survey import surveying
 from farm.client import FarmError
 from workers.learn.result import LearnedTool
@@ -28,25 +27,26 @@ async def list_tools(run: Run[TrafficOptions]) -> Listing:
         prompts = await client.list_prompts() if "prompts" in offered else []
         if not (found.tools or resources or prompts):
             raise FarmError(f"{found.server.name} has no tools.")
-        selection = choose_tools(run, found, options.args)
+        selection = select_tools(run, found, options.args)
         if options.learn:
+            if found.tools:
+                require_tools(found, selection)
             announce(run, selection)
             learned = await learn_for_storm(run, found.access, client, selection.tools, options.args)
-    reasons = {skipped.tool: skipped.reason for skipped in selection.skipped}
-    called = {tool.name for tool in selection.tools}
+    skipped = {each.tool: each for each in selection.skipped}
+    called = {tool.name: tool for tool in selection.tools}
     tools = []
-    for tool in (tool for tool in found.tools if tool.name in called or tool.name in reasons):
-        given = options.args.get(tool.name)
-        samples = generate_arguments(run, tool, _SAMPLES).arguments if given is None else [given]
+    for tool in (
+        called.get(tool.name, tool) for tool in found.tools if tool.name in called or tool.name in skipped
+    ):
+        given, why = options.args.get(tool.name), skipped.get(tool.name)
+        samples = run.redact.within(generate_arguments(run, tool, _SAMPLES) if given is None else [given])
         listed = ListedTool(
-            tool.name, tool.name in called, reasons.get(tool.name), run.redact.within(samples)
+            tool.name, not why, why.reason if why else None, samples, needs=why.needs if why else None
         )
         tools.append(
             _as_learned(run, listed, learned.tools.get(tool.name)) if learned and listed.called else listed
         )
-    if held_back := [tool.tool for tool in tools if tool.held_back]:
-        warning = held_back_warning(held_back)
-        run.warn(warning.code, warning.message)
     resources, prompts = run.redact.within([resources, prompts])
     return Listing(
         FORMAT,
@@ -66,7 +66,7 @@ def _as_learned(run: Run[TrafficOptions], listed: ListedTool, tool: LearnedTool 
     if tool is None:
         return msgspec.structs.replace(listed, reached=False, why_not="learning made no call to it")
     if not tool.reached:
-        return msgspec.structs.replace(listed, reached=False, why_not=tool.why_not, held_back=tool.held_back)
+        return msgspec.structs.replace(listed, reached=False, why_not=tool.why_not)
     arguments = run.redact.within([written(tool.call.arguments), *tool.variants[: _SAMPLES - 1]])
     return msgspec.structs.replace(
         listed, reached=True, arguments=arguments, after=[call.tool for call in tool.setup]

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import TypeVar
 
 from farm.jsontext import Json
+from farm.meaning.words import words as words
 from farm.schema.formats import FORMATS, with_reserved_hosts
 from farm.schema.shapes import Shape
 
@@ -95,14 +95,6 @@ _CUE = re.compile(
 )
 _QUOTED = re.compile(r"""(?<!\w)(["'`])([^\s"'`][^\n]{0,79}?)\1(?!\w)""")
 _BARE = re.compile(r"(?:e\.g\.|[Ee]xample:)[,:]? ([\w/.:+@#-]*\w)(?:[,)]|\.?$| or )")
-_WORD = re.compile(r"base64|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-
-
-@lru_cache(maxsize=4096)
-def words(name: str) -> tuple[str, ...]:
-    """`startTimeZone` is start, timezone."""
-    spaced = " ".join(_WORD.findall(name[:200])).lower()
-    return tuple(re.sub(r"\b(time|file|host) (zone|name|path)\b", r"\1\2", spaced).split())
 
 
 def _look_up(table: dict[str, _Entry], name: str) -> _Entry | None:

@@ -1,4 +1,4 @@
-"""Learning, set-up and the hold, through the real commands."""
+"""Learning, set-up and who may write, through the real commands."""
 
 import json
 import os
@@ -20,7 +20,16 @@ class Tracker:
 
     def run(self, *words):
         self.log.unlink(missing_ok=True)
-        return run(*words, "--json", "-", "--stdio", "--", *TRACKER, env={"CALLS": str(self.log)})
+        return run(
+            *words,
+            "--include-destructive",
+            "--json",
+            "-",
+            "--stdio",
+            "--",
+            *TRACKER,
+            env={"CALLS": str(self.log)},
+        )
 
     @property
     def calls(self):
@@ -51,7 +60,7 @@ def test_a_storm_runs_learned_flows_and_says_what_it_reached(tracker):
     assert by_tool["create_issue"]["sent"] == by_tool["delete_issue"]["sent"]
     last_comments = [each["issue_id"] for name, each in tracker.calls if name == "add_comment"][-3:]
     assert len(set(last_comments)) == 1
-    assert "(4 of 6 tools): add_comment, delete_issue, create_issue, create_project." in outcome.stderr
+    assert "may change real data: add_comment, delete_issue, create_issue, create_project." in outcome.stderr
     tracker.assert_unharmed()
 
 
@@ -77,6 +86,20 @@ def test_what_was_learned_is_saved_and_runs_on_another_launch(tracker):
     assert "# Not reached. It said: Wrong code" in tracker.scenario.read_text()
     stormed = tracker.run("storm", "--scenario", tracker.scenario, "--requests", 30)
     assert (stormed.report["total"]["errors"], stormed.report["warnings"]) == (0, [])
+
+
+def test_without_leave_only_readers_are_called_and_a_learned_scenario_is_no_leave(tracker):
+    tracker.run("tools", "--learn", "--write-scenario", tracker.scenario)
+    tracker.log.unlink()
+    with serving(*TRACKER, "http", env=os.environ | {"CALLS": str(tracker.log)}) as url:
+        outcome = run("storm", *BRIEFLY, "--min-reach", 50, "--json", "-", "--http", url)
+        nothing = run("storm", "--tool", "create_project", "--http", url)
+        learned = run("storm", "--scenario", tracker.scenario, "--http", url)
+    assert {name for name, _ in tracker.calls} == {"list_projects", "get_invoice"}
+    assert outcome.code == 1 and "reached 1 of 6 tools (4 left out" in outcome.report["verdict"]
+    assert "Leaving out 4 tools" in outcome.stderr
+    assert nothing.code == 2 and "--allow-writes" in nothing.stderr
+    assert learned.code == 2 and "generated: true" in learned.stderr
 
 
 SCENARIO = """
@@ -119,11 +142,7 @@ def test_the_fuzzer_finds_a_fault_behind_a_chain_and_it_replays(tracker, tmp_pat
     tracker.assert_unharmed()
     (tmp_path / "fuzz.json").write_text(outcome.stdout)
     replayed = tracker.run("replay", tmp_path / "fuzz.json", "--finding", crash["fingerprint"])
-    assert replayed.code == 1 and "may change data (3 of 3 tools)" in replayed.stderr
-    sandboxed = outcome.report | {"sandbox": {"method": "overlay", "changes": [], "truncated": False}}
-    (tmp_path / "fuzz.json").write_text(json.dumps(sandboxed))
-    refused = tracker.run("replay", tmp_path / "fuzz.json")
-    assert refused.code == 2 and "made in a sandbox" in refused.stderr and not tracker.log.exists()
+    assert replayed.code == 1 and "may change real data" in replayed.stderr
 
 
 @pytest.mark.thorough

@@ -12,29 +12,39 @@ from workers.worker import Access
 ACCESS = Access(Stdio(["server"]), 1, 1)
 
 
-def is_called(name, hints, **options):
-    tool = Tool.read({"name": name, "inputSchema": {}, "annotations": hints})
-    selection = select_tools(Survey(ACCESS, Server("", "", "", ""), None, [tool], 0), Options(**options))
-    assert len(selection.tools) + len(selection.skipped) == 1
-    return bool(selection.tools)
+SAVING = {"properties": {"output_file": {"type": "string"}, "depth": {"type": "integer"}}}
+TOOLS = [Tool("get_page", SAVING), Tool("refund", {}), Tool("delete_page", {})]
+
+
+def select(contained=False, given=(), **options):
+    run = Run(ACCESS.target, Options(**options))
+    run.contained = contained
+    return select_tools(run, Survey(ACCESS, Server("", "", "", ""), None, TOOLS, 0), given)
 
 
 @pytest.mark.parametrize(
-    "name", ["delete_user", "dropTable", "db.reset", "send-email", "S3Delete", "SQLExec", "KILL"]
+    ("setting", "called", "needs"),
+    [
+        ({}, "get_page", ["--allow-writes", "--include-destructive"]),
+        ({"contained": True}, "get_page refund delete_page", []),
+        ({"allow_writes": True}, "get_page refund", ["--include-destructive"]),
+        ({"include_destructive": True}, "get_page refund delete_page", []),
+        ({"given": ["delete_page"]}, "get_page delete_page", ["--allow-writes"]),
+        ({"tools": ["refund"]}, "", ["--allow-writes"]),
+        ({"tools": ["delete_page"], "allow_writes": True}, "", ["--include-destructive"]),
+        ({"contained": True, "read_only": True}, "", [None] * 3),
+    ],
 )
-def test_a_risky_word_skips_a_tool_that_nothing_vouches_for(name):
-    assert not is_called(name, {}) and not is_called(name, {"readOnlyHint": False})
-    assert is_called(name, {"readOnlyHint": True}) and is_called(name, {"destructiveHint": False})
-    assert is_called(name, {}, include_destructive=True) and is_called(name, {}, tools=[name])
+def test_who_may_write(setting, called, needs):
+    selection = select(**setting)
+    assert [tool.name for tool in selection.tools] == called.split()
+    assert [each.needs for each in selection.skipped] == needs
 
 
-@pytest.mark.parametrize(
-    "name", ["get_dropdown", "preset", "list_skills", "payload", "sender_info", "deployments"]
-)
-def test_part_of_a_word_is_not_risky(name):
-    assert is_called(name, {})
-    assert not is_called(name, {"destructiveHint": True})
-    assert not is_called(name, {}, read_only=True) and is_called(name, {"readOnlyHint": True}, read_only=True)
+def test_only_with_leave_is_a_reader_offered_a_file_to_save_to():
+    assert list(select().tools[0].input_schema["properties"]) == ["depth"]
+    for setting in ({"contained": True}, {"allow_writes": True}, {"given": ["get_page"]}):
+        assert select(**setting).tools[0].input_schema == SAVING
 
 
 @pytest.mark.parametrize(
@@ -51,6 +61,6 @@ def test_part_of_a_word_is_not_risky(name):
 )
 async def test_a_broken_schema_costs_a_warning_and_not_the_run(schema):
     run = Run(ACCESS.target, Options())
-    traffic, _ = await tools_in_turn(run, [Tool("odd", schema), Tool("fine", {})], {}, {})
+    traffic = await tools_in_turn(run, [Tool("odd", schema), Tool("fine", {})], {}, {})
     assert [(each.code, each.message.split(":")[0]) for each in run.warnings] == [("bad-schema", "odd")]
     assert all(isinstance(flow.steps[0].variants[0]["arguments"], dict) for flow in traffic.flows)

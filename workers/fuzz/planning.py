@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from farm.client import CallError, Failure, Kind, Reply, Tool
 from farm.jsontext import Json, JsonObject
+from farm.meaning.profile import things_in
 from farm.schema.splices import Word
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import Case, CaseKind, Step
@@ -14,7 +15,6 @@ from workers.fuzz.runner import CaseRunner, Observation
 from workers.fuzz.traits import learn_echo, learn_wait, with_short_waits
 from workers.fuzz.triage.faults import Suspect
 from workers.learn.arguments import Signature
-from workers.learn.effects import things_in
 from workers.learn.result import LearnedTool
 
 _ORDINARY = "ordinary", "an ordinary call"

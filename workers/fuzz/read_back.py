@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import msgspec
 
+from farm.meaning import Effect
 from workers.fuzz.cases.parts import Part
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import Case
 from workers.fuzz.cases.stores import Store, drafts
 from workers.fuzz.oracles.state import markers_in
 from workers.fuzz.runner import Observation
-from workers.learn.effects import Effect
 
 _MAX_WRITERS, _MAX_READERS, _MAX_STORES = 12, 16, 6
 _SLOWEST_SECS = 1.0

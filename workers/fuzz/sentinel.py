@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import msgspec
 
+from farm.meaning import Effect
 from workers.fuzz.cases.parts import Part
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import CHECK, Case, CaseKind, Step
 from workers.fuzz.oracles.state import is_broken, no_longer_works
 from workers.fuzz.runner import CaseRunner, Observation
-from workers.learn.effects import Effect
 
 _MAX_SENTINELS = 2
 # Sentinels that take longer are called only after every few cases.

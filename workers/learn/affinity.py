@@ -2,9 +2,9 @@
 
 import re
 
-from farm.schema import hints
+from farm.meaning import Effect
+from farm.meaning.words import singular, word_set, words
 from workers.learn.arguments import Argument, Role
-from workers.learn.effects import Effect, singular, word_set
 from workers.learn.facts import Fact, Origin
 from workers.learn.knowledge import Knowledge
 from workers.learn.paths import PathStyle
@@ -49,7 +49,7 @@ class FactRanker:
         return bonus - 0.2 * len(source.needs) - 0.1 * bool(source.copy_of) - 0.15 * source.signature.effect
 
     def _affinity(self, argument: Argument, fact: Fact) -> float:
-        named = tuple(map(singular, hints.words(argument.name))) or (argument.name,)
+        named = tuple(map(singular, words(argument.name))) or (argument.name,)
         same_key = named == fact.key[-len(named) :]
         shared = bool((argument.topic or self._signature.nouns) & fact.topic)
         if (
@@ -98,5 +98,5 @@ class FactRanker:
 
     def _seeks(self, argument: Argument) -> bool:
         """Whether it is a text to look for."""
-        verb = hints.words(self._signature.tool.name)[:1] if self._signature.effect is Effect.READS else ()
-        return not SEEKING.isdisjoint((*hints.words(argument.name), *verb))
+        verb = words(self._signature.tool.name)[:1] if self._signature.effect is Effect.READS else ()
+        return not SEEKING.isdisjoint((*words(argument.name), *verb))

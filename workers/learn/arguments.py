@@ -9,17 +9,23 @@ from random import Random
 
 from farm.client import Tool
 from farm.jsontext import Json, JsonObject
+from farm.meaning import Effect, profile_of
+from farm.meaning.profile import nouns_in
+from farm.meaning.words import singular, word_set, words
 from farm.protocol.messages import as_object
 from farm.schema import SchemaError, hints
 from farm.schema.generator import Generator
 from farm.schema.schema import best_effort_schema
 from farm.schema.shapes import Node, Shape
 from farm.schema.values import Path
+from workers.calls import NAME_PREFIX
 from workers.learn import languages
-from workers.learn.effects import effect_of, nouns_in, singular, sweeps, word_set
 
 _MAX_ARGUMENTS = 80
 _MAX_ITEMS = 3
+UNUSED_NAME = f"{NAME_PREFIX}0unused"
+_UNUSED_NUMBER = 999_999_937
+_UNUSED_IDS = ("6f0e0000-0000-4000-8000-00000000f0e0", "f0e0" * 6, "f0e0" * 10)
 
 
 class Role(Enum):
@@ -79,13 +85,25 @@ class Argument:
     def fits(self, value: Json) -> bool:
         return self.shape.node.accepts(value) is not False
 
+    def unused_value(self) -> Json:
+        """A value that fits and names nothing, or None if there is none."""
+        values: list[Json] = [UNUSED_NAME, str(_UNUSED_NUMBER), _UNUSED_NUMBER] * (
+            self.shape.format != "uuid"
+        )
+        values += _UNUSED_IDS
+        if isinstance(usual := self.generated, str) and (self.shape.patterns or self.shape.format):
+            stem = usual.rstrip("0123456789")
+            values += [f"{stem}{_UNUSED_NUMBER}", stem.ljust(len(usual), "9"), "GFQXZ", "gfqxz"]
+        return next((value for value in values if value != usual and self.fits(value)), None)
+
 
 class Signature:
     """A tool, with the arguments that it must and may be given."""
 
     def __init__(self, tool: Tool, seed: int, things: frozenset[str] = frozenset()) -> None:
         """`things` are the nouns in the names of all the server's tools."""
-        self.tool, self.effect, self.nouns = tool, effect_of(tool), nouns_in(tool.name)
+        self.tool, self.profile = tool, profile_of(tool)
+        self.effect, self.nouns = self.profile.effect, self.profile.nouns
         self.schema = best_effort_schema({"type": "object", **as_object(tool.input_schema)}, seed)
         self.example: JsonObject = as_object(self.schema.example(seed))
         self.optional: dict[Path, Json] = {}
@@ -122,9 +140,9 @@ class Signature:
                         )
         elif value is not None:
             keys = [step for step in path if isinstance(step, str)]
-            named = [singular(word) for word in hints.words(keys[-1])]
+            named = [singular(word) for word in words(keys[-1])]
             role = self._role(named, shape, about)
-            if role is Role.INDEX and isinstance(path[-1], str) and named[-1] != hints.words(keys[-1])[-1]:
+            if role is Role.INDEX and isinstance(path[-1], str) and named[-1] != words(keys[-1])[-1]:
                 role = Role.OTHER  # A count, such as rows.
             topic = frozenset(word for word in named if word not in ROLE_OF_WORD and word not in _NUMBERED)
             if not topic and len(keys) > 1:
@@ -151,7 +169,7 @@ class Signature:
                 return Role.ID
             is_index = not _INDEX_WORDS.isdisjoint(named) and {"max", "count", "per"}.isdisjoint(named)
             return Role.INDEX if is_index and shape.kind == "integer" else Role.OTHER
-        about_tool = "" if "search" in hints.words(self.tool.name) else self.tool.description[:500]
+        about_tool = "" if "search" in words(self.tool.name) else self.tool.description[:500]
         says_sql = _SAYS_SQL.search(f"{about} {about_tool}") or "sql" in self.nouns
         if "sql" in named or (last in ("query", "statement") and says_sql):
             return Role.SQL
@@ -172,4 +190,5 @@ class Signature:
         ):
             return Role.OTHER
         is_thing = last in self.things or last in ("from", "to", "parent")
-        return Role.NAME if is_thing or (sweeps(self.tool) and not shape.stated("default")) else Role.OTHER
+        is_deleted = self.effect is Effect.DELETES and not shape.stated("default")
+        return Role.NAME if is_thing or is_deleted else Role.OTHER

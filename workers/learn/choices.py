@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from farm.jsontext import Json
+from farm.meaning import Effect
+from farm.meaning.words import singular, word_set, words
+from farm.meaning.writing import is_writing_statement
 from farm.protocol.error_text import is_an_error_message
 from farm.schema import hints
 from workers.calls import NAME_PREFIX
@@ -13,9 +16,7 @@ from workers.calls.templates import Slot, as_json, escape, fill
 from workers.learn import clues, languages
 from workers.learn.affinity import SEEKING, STRONG, FactRanker
 from workers.learn.arguments import FOLDER_WORDS, Argument, Role, Signature
-from workers.learn.effects import Effect, singular, word_set
 from workers.learn.facts import Fact, Origin
-from workers.learn.harm import unused_value
 from workers.learn.knowledge import Knowledge
 from workers.learn.missing import missing_names
 from workers.learn.paths import PathStyle
@@ -101,7 +102,7 @@ class Chooser:
         )
 
     def wants_new(self, argument: Argument) -> bool:
-        signature, named = self.signature, hints.words(argument.name)
+        signature, named = self.signature, words(argument.name)
         if not argument.role.refers:
             return False
         if not _FOR_OUTPUT.isdisjoint(named):
@@ -121,7 +122,7 @@ class Chooser:
 
     def waits_by_default(self, argument: Argument) -> bool:
         default = next(iter(argument.shape.stated("default")), None)
-        is_wait = not _WAITS.isdisjoint(hints.words(argument.name))
+        is_wait = not _WAITS.isdisjoint(words(argument.name))
         return is_wait and isinstance(default, int | float) and default > 1
 
     def _in_order(self, argument: Argument) -> Iterator[Choice]:
@@ -172,7 +173,7 @@ class Chooser:
             yield generated
         else:
             if argument.role is Role.INDEX:
-                is_end = not {"end", "last", "to"}.isdisjoint(hints.words(argument.name))
+                is_end = not {"end", "last", "to"}.isdisjoint(words(argument.name))
                 yield from (1, 2, 0) if is_end else (0, 1, 2)
             yield from (1 if argument.role is Role.ID else generated, generated, *described, 1, 0, 10)
 
@@ -198,7 +199,7 @@ class Chooser:
         if any(map(self.wants_new, self.signature.required)):
             return None
         texts = (each for each in self.signature.required if each.role is Role.TEXT)
-        return next((each for each in texts if SEEKING.isdisjoint(hints.words(each.name))), None)
+        return next((each for each in texts if SEEKING.isdisjoint(words(each.name))), None)
 
     def _new_values(self, argument: Argument) -> Iterator[Choice]:
         if argument.role is Role.PATH:
@@ -207,7 +208,7 @@ class Chooser:
             is_email = hints.format_of(argument.shape, argument.name) == "email"
             if argument.role.refers or self.signature.effect.makes:
                 yield Choice(self._name_for(argument) + "@example.invalid" * is_email, Origin.NEW)
-        if argument.role.refers and (unused := unused_value(argument)) is not None:
+        if argument.role.refers and (unused := argument.unused_value()) is not None:
             yield Choice(escape(unused), Origin.NEW)
 
     def _name_for(self, argument: Argument) -> str:
@@ -254,6 +255,8 @@ class Chooser:
         kept: dict[tuple[str, str | None], Choice] = {}
         for choice in choices:
             key = repr(choice.template), choice.fact.source if choice.fact else None
+            if self.signature.effect is Effect.READS and is_writing_statement(choice.template):
+                continue
             if key not in kept and (
                 choice.fact or argument.fits(fill(choice.template, lambda _: _SAMPLE_NAME))
             ):
@@ -263,6 +266,6 @@ class Chooser:
 
 def _object_of(signature: Signature) -> str:
     """What its verb acts on: `comment` in `add_issue_comment`, and `task` in `add_tasks_to_request`."""
-    named = hints.words(signature.tool.name)
+    named = words(signature.tool.name)
     end = next((at for at, word in enumerate(named) if word in _PREPOSITIONS), len(named))
     return next((singular(word) for word in reversed(named[:end]) if singular(word) in signature.nouns), "")

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
+from farm.meaning import Effect
 from workers.calls import Call
-from workers.learn.effects import Effect
 from workers.learn.knowledge import Knowledge, KnownCall
 from workers.learn.session import LearningSession
 

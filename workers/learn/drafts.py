@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from farm.jsontext import JsonObject
+from farm.meaning import Effect
 from farm.schema.values import replaced
 from workers.calls.templates import escape
-from workers.learn import harm
 from workers.learn.arguments import Argument, Role, Signature
 from workers.learn.choices import Choice, Chooser
-from workers.learn.effects import Effect
 from workers.learn.facts import Origin
 from workers.learn.knowledge import Knowledge
 
@@ -51,31 +50,23 @@ class Draft:
 
 
 class Drafter:
-    """Makes drafts whose values go together, and which the hold allows."""
+    """Makes drafts whose values go together. With `ours_only`, they name no thing that was there before the run."""
 
-    def __init__(self, chooser: Chooser, knowledge: Knowledge, on_hold: bool) -> None:
-        self.chooser, self.signature, self._knowledge, self._on_hold = (
-            chooser,
-            chooser.signature,
-            knowledge,
-            on_hold,
-        )
-        self.was_restrained = False
-        """The hold has kept a likely value from it."""
+    def __init__(self, chooser: Chooser, knowledge: Knowledge, ours_only: bool) -> None:
+        self.chooser, self.signature = chooser, chooser.signature
+        self._knowledge, self._ours_only = knowledge, ours_only
 
     def first(self) -> Draft | None:
-        """None where the hold leaves some argument no value."""
-        signature = self.signature
+        """None where some argument is left no value."""
         wanted = [
             each
-            for each in signature.arguments
+            for each in self.signature.arguments
             if each.optional is None
             or self.chooser.waits_by_default(each)
-            or (self._on_hold and harm.must_be_given(signature, each))
             or self._is_aimed_by(each)
             or self._names_what_it_makes(each)
         ]
-        return self.adding(Draft(signature), wanted)
+        return self.adding(Draft(self.signature), wanted)
 
     def adding(self, draft: Draft, arguments: list[Argument]) -> Draft | None:
         """With the likeliest value for each of these, and for the rest of any optional member that they are in."""
@@ -95,8 +86,6 @@ class Drafter:
         chain = set(self._knowledge.chain(choice.fact.source for choice in others if choice.fact))
         if choices is None:
             choices = self.chooser.choices(argument) or [Choice(escape(argument.generated), Origin.GUESSED)]
-            if argument.role is Role.INDEX:
-                choices = [*choices, Choice(harm.UNUSED_NUMBER, Origin.NEW)] if self._on_hold else choices
 
         def strays(choice: Choice) -> bool:
             source = choice.fact.source if choice.fact else None
@@ -108,16 +97,17 @@ class Drafter:
         leading = next((at for at, choice in enumerate(kept) if not choice.strong), len(kept))
         if argument.role not in (Role.PATH, Role.ID):
             kept[:leading] = sorted(kept[:leading], key=strays)
-        allowed = [choice for choice in kept if self.allows(draft.with_choice(argument, choice))]
-        # Where a thing of ours is on offer, the want of the user's is not what it fails for.
-        if len(allowed) < len(kept) and not any(each.origin is Origin.MADE for each in allowed):
-            is_needed = argument.optional is None or harm.must_be_given(self.signature, argument)
-            self.was_restrained |= is_needed and not self.chooser.wants_new(argument)
-        return allowed
+        return [choice for choice in kept if self.allows(draft.with_choice(argument, choice))]
 
     def allows(self, draft: Draft) -> bool:
-        origins = {argument: choice.origin for argument, choice in draft.choices.items()}
-        return not self._on_hold or all(harm.allows(self.signature, each, origins) for each in origins)
+        in_our_file = draft.has(Role.PATH, Origin.NEW, Origin.MADE)
+
+        def is_ours(role: Role, origin: Origin) -> bool:
+            if origin in (Origin.INSIDE, Origin.GUESSED):
+                return not role.refers or (in_our_file and role is not Role.PATH)
+            return origin is not Origin.FOUND
+
+        return not self._ours_only or all(is_ours(at.role, each.origin) for at, each in draft.choices.items())
 
     def _original_of(self, choice: Choice) -> str | None:
         """A second thing of a kind is of use only beside the first."""
@@ -130,10 +120,16 @@ class Drafter:
         return is_name and not any(map(self.chooser.wants_new, self.signature.required))
 
     def _is_aimed_by(self, argument: Argument) -> bool:
-        """An optional id of a thing that we made. Without it, the tool would act on whichever is current."""
-        if argument.role is not Role.ID or argument.optional != argument.path or "parent" in argument.topic:
+        """An optional id or path of a thing that we made. Without it, the tool would act on whichever is current."""
+        if (
+            argument.optional != argument.path
+            or "parent" in argument.topic
+            or self.chooser.wants_new(argument)
+        ):
             return False
-        if self.chooser.wants_new(argument) or not argument.topic:
+        if argument.role is Role.PATH and self._ours_only and any(argument.shape.stated("default")):
+            return any(each.strong and each.origin is Origin.MADE for each in self.chooser.choices(argument))
+        if argument.role is not Role.ID or not argument.topic:
             return False
         best = self.chooser.choices(argument)[:1]
         is_of_that_kind = any(each.fact and each.fact.topic & argument.topic for each in best)

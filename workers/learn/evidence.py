@@ -4,13 +4,12 @@ import re
 from dataclasses import replace
 
 from farm.jsontext import Json
-from farm.schema import hints
+from farm.meaning import Effect
+from farm.meaning.words import words
 from farm.schema.values import at, replaced
 from workers.learn.arguments import Argument, Role
 from workers.learn.drafts import Draft
-from workers.learn.effects import Effect
 from workers.learn.facts import Origin
-from workers.learn.harm import unused_value
 from workers.learn.session import Attempt, LearningSession
 
 _LONGEST_MISS = 300
@@ -47,7 +46,7 @@ class Witness:
         miss = await self._miss(argument, draft, attempt)
         if miss.refusal is not None or miss.reply is None or not (pattern := _pattern_of(miss, argument)):
             return attempt
-        if not _MAY_BE_EMPTY.isdisjoint(hints.words(signature.tool.name)) and not _names_it(miss, argument):
+        if not _MAY_BE_EMPTY.isdisjoint(words(signature.tool.name)) and not _names_it(miss, argument):
             return attempt
         if re.search(pattern, text) is None:
             if _NEGATIVE.search(miss.reply.text) or draft.choices[argument].fact:
@@ -65,7 +64,7 @@ class Witness:
 
     async def _miss(self, argument: Argument, draft: Draft, attempt: Attempt) -> Attempt:
         if argument not in self._misses:
-            sent, unused = at(attempt.arguments, argument.path), unused_value(argument)
+            sent, unused = at(attempt.arguments, argument.path), argument.unused_value()
             if argument.role is Role.PATH and isinstance(unused, str):
                 unused = re.sub(r"[^/.]*(\.\w+)?$", rf"{unused}\1", sent.rstrip("/."), count=1)
             arguments = replaced(attempt.arguments, argument.path, unused)

@@ -10,11 +10,10 @@ from itertools import islice
 from farm import jsontext
 from farm.client import Reply
 from farm.jsontext import Json
-from farm.schema.hints import words
+from farm.meaning.words import singular, word_set, words
 from workers.calls.paths import BY_PATTERN
 from workers.calls.templates import as_json, escape
 from workers.learn.arguments import ROLE_OF_WORD, Role
-from workers.learn.effects import singular, word_set
 
 _MAX_VALUES = 60
 _MAX_TEXT = 20_000

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from farm.jsontext import Json
-from farm.schema.hints import words
+from farm.meaning import Effect
+from farm.meaning.words import singular, words
 from farm.schema.values import at
 from workers.calls.paths import MISSING, pick
 from workers.calls.templates import escape
 from workers.learn import languages
 from workers.learn.arguments import Role
 from workers.learn.drafts import Draft
-from workers.learn.effects import Effect, singular
 from workers.learn.facts import Fact, Origin, Sighting, sightings, topic_of
 from workers.learn.knowledge import Knowledge
 from workers.learn.session import LearningSession, Playthrough

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from farm.jsontext import Json
-from farm.schema.hints import words
-from workers.learn.effects import singular
+from farm.meaning.words import singular, words
 
 _BY_WORD: dict[str, tuple[Json, ...]] = {
     name: values

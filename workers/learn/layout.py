@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from farm.meaning import Effect
 from workers.calls import NAME_PREFIX, Call
-from workers.learn.effects import Effect
-from workers.learn.harm import UNUSED_NAME
+from workers.learn.arguments import UNUSED_NAME
 from workers.learn.result import LearnedTool
 
 

@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from farm.client import Tool
 from farm.jsontext import JsonObject
+from farm.meaning import Effect
+from farm.meaning.profile import nouns_in, things_in
 from farm.protocol.error_text import ErrorText
 from workers.calls import NAME_PREFIX
 from workers.learn import clues
@@ -15,7 +17,6 @@ from workers.learn.arguments import Role, Signature
 from workers.learn.choices import Chooser, Surroundings
 from workers.learn.cleaning import Cleaner
 from workers.learn.drafts import Draft, Drafter
-from workers.learn.effects import Effect, nouns_in, opens, things_in, undoes
 from workers.learn.evidence import Witness
 from workers.learn.facts import Origin, Sighting
 from workers.learn.harvest import Harvester
@@ -44,8 +45,6 @@ class Syllabus:
 
     tools: Sequence[Tool]
     seed: int
-    may_touch: Collection[str] = ()
-    """The tools that may be given things which this run did not make."""
     given: Mapping[str, JsonObject] = field(default_factory=dict)
     error_text: ErrorText = field(default_factory=ErrorText)
     surroundings: Surroundings = field(default_factory=Surroundings)
@@ -103,7 +102,11 @@ class Learner:
             new_name = self._knowledge.identifier(f"{name}_new")
             self._lessons.append(Lesson(signature, name, new_name, Witness(self._session)))
         self._lessons.sort(
-            key=lambda each: (each.signature.effect, undoes(each.signature.tool), _references(each.signature))
+            key=lambda each: (
+                each.signature.effect,
+                each.signature.profile.undoes,
+                _references(each.signature),
+            )
         )
         if any(each.signature.required for each in self._lessons):
             async for sighting, shown_by in shown_values(self._session):
@@ -116,10 +119,10 @@ class Learner:
         for lesson in lessons:  # These show what was there before this run made anything.
             if lesson.signature.effect is Effect.READS and not _references(lesson.signature):
                 await self._study(lesson, _FIRST_TRIES)
-        if any(opens(each.signature.tool) for each in lessons):
+        if any(each.signature.profile.opens for each in lessons):
             await self._try_before_anything_is_open()
         await self._study_those_ready()
-        # With leave, the last kinds may use up a thing of the user's that the others need.
+        # The last kinds may use up a thing of the user's that the others need.
         for last in (Effect.CHANGES, Effect.DELETES):
             for _ in range(_MAX_ROUNDS):
                 known = len(self._knowledge.calls)
@@ -135,9 +138,9 @@ class Learner:
     async def _try_before_anything_is_open(self) -> None:
         """Afterwards, a call that needs a login or a current document would seem to need nothing."""
         for lesson in self._lessons:
-            effect, tool = lesson.signature.effect, lesson.signature.tool
-            is_due = effect in (Effect.CREATES, Effect.ADDS, Effect.CHANGES) and not (
-                opens(tool) or undoes(tool)
+            profile = lesson.signature.profile
+            is_due = (profile.effect.makes or profile.effect is Effect.CHANGES) and not (
+                profile.opens or profile.undoes
             )
             if is_due and not await self._study(lesson, _FIRST_TRIES, if_ready=True) and not lesson.settled:
                 lesson.tried = None
@@ -169,9 +172,8 @@ class Learner:
             return False
         lesson.searched_with = state
         reached = sum(each.reached for each in self._lessons)
-        on_hold = lesson.signature.effect is not Effect.READS and tool.name not in self._syllabus.may_touch
-        # Even with leave, our own things come first: they are the same for every run and every session.
-        drafter, played = Drafter(chooser, self._knowledge, on_hold or if_ready), list[Playthrough]()
+        # Our own things come first: they are the same for every run and every session.
+        drafter, played = Drafter(chooser, self._knowledge, if_ready), list[Playthrough]()
 
         async def try_draft(draft: Draft) -> Attempt:
             if (key := identity(draft)) not in lesson.attempts:
@@ -184,7 +186,6 @@ class Learner:
             tried: TriedDraft | None = TriedDraft(draft, await try_draft(draft))
         else:
             tried = await search(drafter, self._knowledge, try_draft, tries)
-        lesson.restrained |= on_hold and (drafter.was_restrained or tried is None)
         if tried is None or tried.attempt.refusal is not None or not played:
             if not lesson.reached:
                 lesson.tried = tried
@@ -266,7 +267,6 @@ class Learner:
             call=call,
             effect=lesson.signature.effect,
             why_not=refusal,
-            held_back=lesson.restrained and refusal is not None,
             setup=tuple(knowledge.with_saves(chain, [call, *teardown])),
             used_up=lesson.repetition.used_up,
             needs_new_name=lesson.repetition.needs_new_name,

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from farm.jsontext import JsonObject
+from farm.meaning import Effect
 from workers.calls import Call
 from workers.learn.arguments import Signature
 from workers.learn.drafts import Draft
-from workers.learn.effects import Effect
 from workers.learn.evidence import Witness
 from workers.learn.repeating import Repetition
 from workers.learn.search import TriedDraft
@@ -25,8 +25,6 @@ class Lesson:
     searched_with: tuple[int, bool] | None = None
     """How many calls were known at its last search, and whether that kept to our own things."""
     settled: bool = False
-    restrained: bool = False
-    """The hold kept a likely value from it."""
     repetition: Repetition = field(default_factory=Repetition)
     variants: tuple[JsonObject, ...] = ()
 

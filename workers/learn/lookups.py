@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
+from farm.meaning import Effect
 from workers.calls.templates import references
 from workers.learn.arguments import Role
-from workers.learn.effects import Effect
 from workers.learn.facts import Fact, Origin
 from workers.learn.harvest import Harvester
 from workers.learn.knowledge import Knowledge

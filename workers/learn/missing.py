@@ -4,6 +4,8 @@ import re
 from dataclasses import replace
 
 from farm.client import Tool
+from farm.meaning import profile_of
+from farm.meaning.writing import for_reading
 from farm.protocol.messages import as_list, as_object
 
 _NAME = r"""['"`]?([A-Za-z_]\w{1,40})['"`]?"""
@@ -28,6 +30,8 @@ def with_missing(tool: Tool, refusal: str) -> Tool | None:
     schema = as_object(tool.input_schema)
     properties = as_object(schema.get("properties"))
     names = [name for name in missing_names(refusal) if f"'{name}'" not in repr(properties)]
+    if profile_of(tool).only_reads:
+        names = list(for_reading({"properties": dict.fromkeys(names)})["properties"])
     if not names or schema.get("additionalProperties") is False:
         return None
     properties = {**properties, **{name: {"type": "string"} for name in names}}

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from farm.jsontext import Json
-from farm.schema import hints
+from farm.meaning.words import singular, words
 from workers.calls.templates import escape
 from workers.learn import clues
 from workers.learn.arguments import FOLDER_WORDS, Argument, Signature
-from workers.learn.effects import singular
 
 _SAYS_FOLDER = re.compile(r"(?:(?!file)\w+ ){0,5}(?:directory|folder|repository)\b(?!.*\w\.[a-z]{2})", re.I)
 _WANTS_ABSOLUTE = re.compile(r"absolute|full path|outside|allowed dir", re.IGNORECASE)
@@ -24,7 +23,7 @@ class PathStyle:
     """The extension that most of the server's tools speak of."""
 
     def wants_folder(self, argument: Argument) -> bool:
-        named, nouns = set(map(singular, hints.words(argument.name))), self.signature.nouns
+        named, nouns = set(map(singular, words(argument.name))), self.signature.nouns
         if named & {"file", "filename", "filepath"}:
             return False
         if named & {"project", *FOLDER_WORDS} or _SAYS_FOLDER.match(argument.about):
@@ -35,12 +34,12 @@ class PathStyle:
         return self.wants_folder(argument) or not re.search(r"(?i)file(?!s)", argument.name)
 
     def stated_types(self, argument: Argument) -> list[str]:
-        return clues.extensions_in(f"{' '.join(hints.words(argument.name))} {argument.about}")
+        return clues.extensions_in(f"{' '.join(words(argument.name))} {argument.about}")
 
     def file_types(self, argument: Argument, is_new: bool) -> list[str]:
         """The likeliest first. A tool that converts reads the usual type, and writes another."""
         tool = self.signature.tool
-        about_tool = f"{' '.join(hints.words(tool.name))} {tool.description[:300]}"
+        about_tool = f"{' '.join(words(tool.name))} {tool.description[:300]}"
         stated = self.stated_types(argument) or clues.extensions_in(about_tool)
         if self.usual_type in stated and not is_new:
             stated.insert(0, self.usual_type)

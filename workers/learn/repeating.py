@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from farm.client import Reply
+from farm.meaning import Effect
 from workers.calls.templates import references
-from workers.learn.effects import Effect
 from workers.learn.knowledge import Knowledge
 from workers.learn.session import Attempt, LearningSession, Playthrough
 

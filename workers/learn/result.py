@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from farm.jsontext import JsonObject
+from farm.meaning import Effect
 from farm.protocol.error_text import ErrorText
 from workers.calls import Call
-from workers.learn.effects import Effect
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,8 +16,6 @@ class LearnedTool:
     effect: Effect
     why_not: str | None = None
     """The server's words, if no call succeeded."""
-    held_back: bool = False
-    """It was not reached, and might have been with things that this run did not make."""
     setup: tuple[Call, ...] = ()
     used_up: int = 0
     """So many calls at the end of `setup` must be made again before each call, which uses up what they make."""

@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice
 
-from farm.schema import hints
+from farm.meaning import Effect
+from farm.meaning.words import singular, words
 from farm.schema.harmless import plain_values
 from farm.schema.splices import Word
 from farm.schema.values import at
@@ -14,7 +15,6 @@ from workers.calls.templates import escape
 from workers.learn.arguments import Argument, Role
 from workers.learn.choices import Choice
 from workers.learn.drafts import Draft, Drafter
-from workers.learn.effects import Effect, singular
 from workers.learn.facts import Origin
 from workers.learn.knowledge import Knowledge, KnownCall
 from workers.learn.session import Attempt
@@ -40,7 +40,7 @@ class TriedDraft:
 async def search(
     drafter: Drafter, knowledge: Knowledge, try_draft: Callable[[Draft], Awaitable[Attempt]], most_tries: int
 ) -> TriedDraft | None:
-    """The first draft that succeeds, or else the one that got furthest. None if the hold allows none."""
+    """The first draft that succeeds, or else the one that got furthest. None if there is no draft."""
     if (first := drafter.first()) is None:
         return None
     order = count()
@@ -90,7 +90,7 @@ def _linked(draft: Draft) -> int:
 
 def _gist(refusal: str, attempt: Attempt) -> str:
     sent = sorted(re.findall(r"[\w./-]{2,}", repr(attempt.arguments))[:200], key=len, reverse=True)
-    ours = "|".join(rf"(?<!\w){re.escape(each)}(?!\w)" for each in sent if re.search(r"[\d./]", each) or each)
+    ours = "|".join(rf"(?<!\w){re.escape(each)}(?!\w)" for each in sent)
     return re.sub(
         r"[\W\d]+", " ", re.sub(rf"\S*(?:{ours})\S*|\S*\d\S*" if ours else r"\S*\d\S*", " ", refusal)
     )
@@ -98,14 +98,14 @@ def _gist(refusal: str, attempt: Attempt) -> str:
 
 def _mentions(refusal: str, argument: Argument) -> int | None:
     """Where it names the argument."""
-    name = "[ _-]?".join(map(re.escape, hints.words(argument.name))) or re.escape(argument.name)
+    name = "[ _-]?".join(map(re.escape, words(argument.name))) or re.escape(argument.name)
     found = re.search(rf"(?<![a-z]){name}s?(?![a-z])", refusal, re.IGNORECASE)
     return found.start() if found else None
 
 
 def _blamed(draft: Draft, attempt: Attempt, refusal: str) -> list[Argument]:
     """Those whose value it quotes, then those that it names, then those of whose kind it speaks."""
-    said, ranked = set(map(singular, hints.words(refusal))), []
+    said, ranked = set(map(singular, words(refusal))), []
     for argument in draft.choices:
         try:
             value = at(attempt.arguments, argument.path)
@@ -173,7 +173,7 @@ def _guessed(
 
     absent = [each for each in draft.signature.arguments if each not in draft.choices]
     named = [each for each in absent if _mentions(refusal, each) is not None]
-    said = set(map(singular, hints.words(refusal)))
+    said = set(map(singular, words(refusal)))
     for argument in absent:
         cost = 0.5 if argument in named else 1.8 if argument.topic & said else 4 - argument.role.refers
         yield cost, drafter.adding(draft, [argument]), None
@@ -204,7 +204,7 @@ def _cost_of_preceding(
     if other.effect is Effect.USES_UP:
         return 0
     stems = {word[:5] for word in said if len(word) > 2}
-    theirs = {word[:5] for word in map(singular, hints.words(other.tool.name))}
+    theirs = {word[:5] for word in map(singular, words(other.tool.name))}
     ours = {word[:5] for word in own.nouns.union(*(each.topic for each in draft.choices))}
     extra = len(set(known.needs) - set(chain)) + len(theirs) / 4
     cost = 0.6 if theirs & stems & ours else 1.0 if theirs & stems else 2.4 if theirs & ours else 3.5

@@ -23,9 +23,9 @@ class FunctionServer:
         self.capabilities = {"resources": {}, "completions": {}} if methods else {}
         self.redact = Redactor(["s3cret-value-1"])
 
-    def tool(self, handler):
+    def tool(self, handler, name=None):
         """A parameter's annotation is its type, or the description of a string."""
-        parameters = inspect.signature(handler).parameters.values()
+        name, parameters = name or handler.__name__, inspect.signature(handler).parameters.values()
         properties = {
             each.name: {"type": TYPES.get(each.annotation, "string")}
             | ({"description": each.annotation} if isinstance(each.annotation, str) else {})
@@ -37,8 +37,8 @@ class FunctionServer:
             each.name for each in parameters if each.default is each.empty and each.name in properties
         ]
         schema = {"type": "object", "properties": properties, "required": required}
-        self.tools.append(Tool(handler.__name__, schema, description=handler.__doc__ or ""))
-        self.handlers[handler.__name__] = handler
+        self.tools.append(Tool(name, schema, description=handler.__doc__ or ""))
+        self.handlers[name] = handler
         return handler
 
     async def call(self, tool, arguments):
@@ -54,9 +54,8 @@ class FunctionServer:
         answer = self.methods.get(method.replace("/", "_"))
         return Reply.of({"result": answer(params)} if answer else {"error": {"code": -32601}}, 0)
 
-    async def learn(self, *, leave=False, **syllabus):
-        may_touch = [tool.name for tool in self.tools] * leave
-        return await Learner(Syllabus(self.tools, 1, may_touch, **syllabus), self).learn()
+    async def learn(self, **syllabus):
+        return await Learner(Syllabus(self.tools, 1, **syllabus), self).learn()
 
     def arguments_of(self, name):
         return [arguments for tool, arguments in self.sent if tool == name]

@@ -251,7 +251,7 @@ async def test_an_id_that_only_a_listing_shows_is_found_beside_our_name():
 
     learned = await server.learn()
     assert chain(learned, "pin_note") == ["add_note", "list_notes"] and learned.tools["pin_note"].reached
-    assert {"note_id": 7} not in server.arguments_of("pin_note") and learned.tools["pin_folder"].held_back
+    assert {"note_id": 7} not in server.arguments_of("pin_note")
 
 
 async def test_a_miss_in_any_words_is_told_from_a_hit_by_asking_for_what_does_not_exist():
@@ -316,4 +316,4 @@ async def test_a_refusal_is_not_sent_back_to_pass_for_an_echo():
     def manage_links(operation, text):
         return {"error": "Shape does not contain text"}
 
-    assert reached(await server.learn(leave=True)) == set()
+    assert reached(await server.learn()) == set()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from farm.jsontext import HugeNumber, Json, JsonObject
+from farm.meaning import Effect
 from farm.protocol.messages import as_object
 from farm.schema import ABSENT, Schema
 from farm.schema.contrasts import contrast_in
@@ -12,7 +13,6 @@ from farm.schema.values import Path
 from workers.fuzz.cases.earlier_ids import links_to_earlier_ids
 from workers.fuzz.cases.steps import CHECK, Case, CaseKind, Link, Step
 from workers.fuzz.cases.subjects import Subject
-from workers.learn.effects import Effect
 
 _LONG_WAIT_SECS = 1.0
 _TICK_SECS = 0.002

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from farm.jsontext import Json
+from farm.meaning import Effect
 from farm.schema import hints
 from farm.schema.schema import best_effort_schema
 from farm.schema.values import Path, at, replaced
@@ -15,7 +16,6 @@ from workers.calls.templates import references
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import Link, Step
 from workers.fuzz.cases.variables import leaves
-from workers.learn.effects import Effect
 
 WRITTEN, CHANGED, KEY = "marker", "change_marker", "key"
 """Variables that take a new value for each marked write: two markers, and a part of a name."""

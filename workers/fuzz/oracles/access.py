@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from farm.meaning import profile_of
 from workers.fuzz.cases.parts import Part
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.rule import Rule
 from workers.fuzz.oracles.state import markers_in
 from workers.fuzz.oracles.symptom import Contracts, Oracle, Symptom
 from workers.fuzz.spec.sections import SESSIONS, TOKENS, TOOL_SECURITY
-from workers.learn.effects import only_reads
 
 OTHER_USER = Rule(
     name="other-user",
@@ -68,7 +68,11 @@ def tokens(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
     )
     if any(each.rate_limited for each in transcript.exchanges):
         return
-    writes = [each for each in without if (contract := contracts.of(each)) and not only_reads(contract.tool)]
+    writes = [
+        each
+        for each in without
+        if (contract := contracts.of(each)) and not profile_of(contract.tool).only_reads
+    ]
     if without and forged:
         yield Symptom(SERVES_ANYONE, "open", f"The server {SERVES_ANYONE.title}")
     elif forged:

@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
+from farm.meaning import Effect
 from workers.fuzz.cases.parts import Part
 from workers.fuzz.cases.probes.context import ProbeContext, probe
 from workers.fuzz.cases.steps import Caller, Case, Step
 from workers.fuzz.cases.stores import Store
-from workers.learn.effects import Effect
 
 _OWNER = 1
 _MAX_CALLS = 8

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from farm.meaning import Effect
 from farm.schema.values import Path
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.probes.context import ProbeContext, probe
 from workers.fuzz.cases.steps import Case, Step
 from workers.fuzz.cases.stores import text_places
-from workers.learn.effects import Effect
 
 _MAX_TOOLS = 8
 # A slower tool is likely to call a service that is not ours to load.

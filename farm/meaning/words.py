@@ -1,0 +1,24 @@
+"""Splits names into words."""
+
+import re
+from functools import lru_cache
+
+_WORD = re.compile(r"base64|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+
+
+@lru_cache(maxsize=4096)
+def words(name: str) -> tuple[str, ...]:
+    """`startTimeZone` is start, timezone."""
+    spaced = " ".join(_WORD.findall(name[:200])).lower()
+    return tuple(re.sub(r"\b(time|file|host) (zone|name|path)\b", r"\1\2", spaced).split())
+
+
+def singular(word: str) -> str:
+    """`entries` is entry, and `searches` is search."""
+    if word.endswith("ies"):
+        return word[:-3] + "y"
+    return word[:-2] if word.endswith(("ches", "shes", "xes")) else re.sub(r"(?<=[^su])s$", "", word)
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
