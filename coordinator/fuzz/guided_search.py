@@ -22,7 +22,9 @@ from coordinator.run.events import PhaseBegan
 from coordinator.target.survey import Survey
 from farm.errors import FarmError
 from farm.schema.sites import property_names
-from workers.fuzz.cases.entries import CorpusCall, CorpusEntry, Round
+from workers.calls import Call
+from workers.calls.templates import escape
+from workers.fuzz.cases.entries import CorpusEntry, Round
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.execute.keeper import ServerGone
 from workers.fuzz.instrument.link import OwnCode
@@ -61,7 +63,7 @@ class GuidedSearch:
         for queue in work.tools:
             plan = work.sources[queue.name]
             assert isinstance(plan, SubjectPlan)
-            base = CorpusEntry((CorpusCall(queue.name, plan.base),), works=plan.works)
+            base = CorpusEntry((Call(queue.name, escape(plan.base)),), works=plan.works)
             most = self._run.options.iterations or math.inf
             allowances[queue.name] = Allowance(
                 base,

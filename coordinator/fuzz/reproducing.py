@@ -13,6 +13,7 @@ from farm import jsontext
 from farm.client import Tool
 from farm.protocol.messages import as_object
 from farm.schema.schema import best_effort_example
+from workers.fuzz.cases.migration import with_templates
 from workers.fuzz.cases.secrets import Placeholders
 from workers.fuzz.cases.steps import Case, Step
 from workers.fuzz.execute.transcript import Exchange, Transcript
@@ -71,7 +72,7 @@ class Reproducer:
 
     def _steps_of(self, finding: Finding) -> tuple[Step, ...]:
         try:
-            steps = tuple(step.restored() for step in finding.steps)
+            steps = with_templates([step.restored() for step in finding.steps])
         except ValueError:
             raise NotReplayed("its steps are damaged") from None
         if barred := sorted(set(_names_called(steps)) & set(self.tools) - self.allowed):

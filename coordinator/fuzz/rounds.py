@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from coordinator.fuzz.queues import FEWEST_CASES
 from farm import jsontext
 from farm.schema.splices import Word
-from workers.fuzz.cases.entries import CorpusCall, CorpusEntry, Draw, Round
+from workers.calls import Call
+from workers.fuzz.cases.entries import CorpusEntry, Draw, Round
+from workers.fuzz.cases.variables import call_in
 from workers.fuzz.instrument.argument_words import ArgumentWords
 from workers.fuzz.instrument.coverage import CodeMap
 from workers.fuzz.instrument.messages import CodePoint
@@ -116,7 +118,7 @@ class RoundPlanner:
                 self._credited |= new
                 self._said |= said
                 words = self._public(dict.fromkeys((*discovery.said, *self.code.words_near(new))))
-                entry = CorpusEntry(_calls_of(discovery), words, discovery.succeeded, discovery.gives_id)
+                entry = CorpusEntry(_calls_of(discovery), words, discovery.succeeded, discovery.ids)
                 self._add(
                     _RoundProgress(entry, self.code.unreached_after(new), bool(said), discovery.fits_schema),
                     new,
@@ -226,7 +228,8 @@ class RoundPlanner:
             for c in cases
         ):
             return None
-        text = jsontext.dumps([[case.subject, case.arguments] for case in cases]).decode()
+        calls = [[call.tool, call.arguments, *call.save.values()] for call in _calls_of(discovery)]
+        text = jsontext.dumps(calls).decode()
         is_small = len(text) <= _MAX_ENTRY_BYTES and text.count("[") + text.count("{") <= _MAX_CONTAINERS
         return text if is_small and self._is_public(text) else None
 
@@ -238,5 +241,8 @@ def _cases_in(draws: Iterable[Draw]) -> int:
     return sum(len(draw.indices) for draw in draws)
 
 
-def _calls_of(discovery: Discovery) -> tuple[CorpusCall, ...]:
-    return tuple(CorpusCall(str(c.subject), c.arguments) for c in (*discovery.case.earlier, discovery.case))
+def _calls_of(discovery: Discovery) -> tuple[Call, ...]:
+    calls: list[Call] = []
+    for case in (*discovery.case.earlier, discovery.case):
+        calls.append(call_in(case, calls))
+    return tuple(calls)

@@ -11,9 +11,12 @@ import msgspec
 from coordinator.reports import files
 from farm import jsontext
 from farm.errors import FarmError
-from workers.fuzz.cases.entries import MAX_CALLS, CorpusCall, CorpusEntry
+from workers.calls import Call
+from workers.calls.paths import check_path
+from workers.fuzz.cases.entries import MAX_CALLS, CorpusEntry
+from workers.fuzz.cases.migration import calls_of_format_1
 
-FORMAT = 1
+FORMAT = 2
 MAX_ENTRY_BYTES = 1 << 20
 _NAME = re.compile(r"[0-9a-f]{16}\.json")
 
@@ -21,6 +24,11 @@ _NAME = re.compile(r"[0-9a-f]{16}\.json")
 class _StoredCall(msgspec.Struct):
     subject: str
     arguments: dict[str, Any]
+    save: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        for path in self.save.values():
+            check_path(path)
 
 
 class _StoredEntry(msgspec.Struct):
@@ -46,20 +54,24 @@ class StoredCorpus:
             try:
                 value = jsontext.loads(files.read_bytes(path, "corpus file", MAX_ENTRY_BYTES))
                 version = value["format"]
-                stored = msgspec.convert(value, _StoredEntry) if version == FORMAT else None
+                stored = msgspec.convert(value, _StoredEntry) if version in (1, FORMAT) else None
             except (FarmError, ValueError, LookupError, TypeError):
                 warn(f"The corpus file {path} is damaged, and was left out.")
                 continue
             if stored is None:
                 raise FarmError(
-                    f"{path} has corpus format {version!r:.20}, and this release reads format {FORMAT}."
+                    f"{path} has corpus format {version!r:.20}, and this release reads formats 1 and {FORMAT}."
                 )
-            calls = tuple(CorpusCall(call.subject, call.arguments) for call in stored.calls)
+            calls = tuple(Call(call.subject, call.arguments, save=call.save) for call in stored.calls)
+            calls = calls_of_format_1(calls) if version == 1 else calls
             entries.append(CorpusEntry(calls, tuple(stored.words)))
         return entries
 
     def add(self, entry: CorpusEntry) -> None:
-        calls = [{"subject": call.subject, "arguments": call.arguments} for call in entry.calls]
+        calls = [
+            {"subject": call.tool, "arguments": call.arguments} | ({"save": call.save} if call.save else {})
+            for call in entry.calls
+        ]
         path = self._folder / f"{hashlib.sha256(jsontext.dumps(calls)).hexdigest()[:16]}.json"
         content = jsontext.dumps({"format": FORMAT, "calls": calls, "words": entry.words}, indent=2) + b"\n"
         if not path.is_file() or path.read_bytes() != content:

@@ -46,6 +46,11 @@ def split_path(path: str) -> tuple[str | int | Having, ...]:
     return tuple(parts)
 
 
+def check_path(path: str) -> None:
+    """Raises ValueError."""
+    _compiled(fill(path, lambda name: "x")) if path.startswith(BY_PATTERN) else split_path(path)
+
+
 def path_references(path: str) -> Iterator[str]:
     """Only a pattern and `[has="…"]` take variables."""
     if path.startswith(BY_PATTERN):
@@ -101,4 +106,7 @@ def _compiled(path: str) -> "regex.Pattern[str]":
     """The module's own cache takes as long as a short search."""
     import regex
 
-    return regex.compile(path.removeprefix(BY_PATTERN), cache_pattern=False)
+    try:
+        return regex.compile(path.removeprefix(BY_PATTERN), cache_pattern=False)
+    except (regex.error, RecursionError, OverflowError) as error:
+        raise ValueError(str(error)) from None

@@ -95,7 +95,8 @@ class CaseRunner:
             return Outcome(fits_schema=False, succeeded=False, text="")
         succeeded, contract = self.served(call), self._contracts.of(call)
         schema = contract.input if contract and not succeeded else None
-        return Outcome(not (schema and schema.violations(call.params.get("arguments"))), succeeded, call.text)
+        fits = not (schema and schema.violations(call.params.get("arguments")))
+        return Outcome(fits, succeeded, call.text, call.reply)
 
     async def _activity_of(self, steps: Sequence[Step]) -> Activity | None:
         return (await self.keeper.play(steps)).inside

@@ -11,8 +11,9 @@ from coordinator.fuzz.stored_corpus import StoredCorpus
 from farm.errors import FarmError
 from farm.jsontext import HugeNumber, dumps
 from tests.support import ROOT
+from workers.calls import Call
 from workers.fuzz.cases.corpus import Corpus
-from workers.fuzz.cases.entries import CorpusCall, CorpusEntry, Round
+from workers.fuzz.cases.entries import CorpusEntry, Round
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.subjects import Subject
 from workers.fuzz.instrument.messages import CodePoint, Outline
@@ -36,9 +37,7 @@ def reached(case):
 def search(workers, most=float("inf"), is_public=lambda text: True):
     """Returns the planner, and the cases in order. Each worker has its own corpus, and every n-th case."""
     planner, corpora, sent = RoundPlanner(is_public), [Corpus(PLANS, 1) for _ in range(workers)], []
-    planner.begin(
-        {n: Allowance(CorpusEntry((CorpusCall(n, {"text": "a"}),)), 8, 16, most) for n in PLANS}, []
-    )
+    planner.begin({n: Allowance(CorpusEntry((Call(n, {"text": "a"}),)), 8, 16, most) for n in PLANS}, [])
     while not planner.has_run_dry and (round_ := planner.next_round(1)).draws:
         starts, found = {name: len(corpora[0].queues[name]) for name in PLANS}, [[] for _ in corpora]
         for corpus in corpora:
@@ -72,9 +71,7 @@ def test_any_call_that_joins_the_corpus_can_be_mutated():
         {"text": '{"a": [1e999, "\\ud800"]}', "more": [[]]},
     ]
     corpus = Corpus(PLANS, 1)
-    corpus.extend(
-        Round(tuple(CorpusEntry((CorpusCall("x", each),), ("^a[", 3), True) for each in odd), (), ())
-    )
+    corpus.extend(Round(tuple(CorpusEntry((Call("x", each),), ("^a[", 3), True) for each in odd), (), ()))
     cases = [corpus.mutated(number, index, (4, 0)) for number in range(4) for index in range(200)]
     assert sum(bool(case and dumps(case.steps[-1].params)) for case in cases) > 600
 
@@ -86,7 +83,11 @@ def test_a_secret_is_no_word():
 
 
 ENTRY = CorpusEntry(
-    (CorpusCall("x", {"text": "\ud800", "n": HugeNumber("1e999")}), CorpusCall("y", {})), ("é", 7, 0.5)
+    (
+        Call("x", {"text": "\ud800", "n": HugeNumber("1e999")}, save={"id": "json.id"}),
+        Call("y", {"id": "${id}"}),
+    ),
+    ("é", 7, 0.5),
 )
 
 
@@ -98,19 +99,21 @@ def test_entries_come_back_whole_and_damage_costs_only_its_own_file(tmp_path):
         ".gauntlet-farm-1.tmp": '{"for',
         "README.md": "",
         "0" * 16 + ".json": '{"format": 1, "calls": []}',
+        "1" * 16
+        + ".json": '{"format": 2, "calls": [{"subject": "x", "arguments": {}, "save": {"a": "regex:("}}]}',
     }
     for name, text in leftovers.items():
         (tmp_path / "new" / "corpus" / name).write_text(text)
     assert store.read(warnings.append) == [ENTRY]
-    assert len(warnings) == 1 and "0000.json is damaged" in warnings[0]
+    assert len(warnings) == 2 and "0000.json is damaged" in warnings[0]
 
 
 def test_format_1_still_opens_and_a_later_one_is_refused(tmp_path):
     shutil.copytree(ROOT / "tests/samples/corpus-1", tmp_path, dirs_exist_ok=True)
-    calls = (CorpusCall("door", {"action": "unlock"}), CorpusCall("door", {"action": "swing"}))
+    calls = (Call("door", {"action": "unlock"}), Call("door", {"action": "swing"}))
     assert StoredCorpus(tmp_path).read(pytest.fail) == [CorpusEntry(calls, ("hinge", 3))]
-    (tmp_path / f"{'f' * 16}.json").write_text('{"format": 2}')
-    with pytest.raises(FarmError, match="format 2, and this release reads format 1"):
+    (tmp_path / f"{'f' * 16}.json").write_text('{"format": 3}')
+    with pytest.raises(FarmError, match="format 3, and this release reads formats 1 and 2"):
         StoredCorpus(tmp_path).read(pytest.fail)
 
 
@@ -122,7 +125,7 @@ def test_a_file_is_no_corpus(tmp_path):
 
 def test_the_plain_cases_wait_while_it_explores_and_are_owed_until_then():
     planner = RoundPlanner(lambda text: True)
-    planner.begin({"x": Allowance(CorpusEntry((CorpusCall("x", {"text": "a"}),)), 8, 100)}, [])
+    planner.begin({"x": Allowance(CorpusEntry((Call("x", {"text": "a"}),)), 8, 100)}, [])
     planner.next_round(1)
     planner.merge([])
     assert all(draw.entry is not None for draw in planner.next_round(1).draws)

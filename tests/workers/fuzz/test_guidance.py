@@ -6,11 +6,7 @@ import pytest
 from farm.client import Tool
 from workers.fuzz.agents.python.gauntlet_farm_agent.outline import outline
 from workers.fuzz.agents.python.gauntlet_farm_agent.places import SourceFile
-from workers.fuzz.cases.earlier_ids import id_in, stand_ins_for_ids
-from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import Step
-from workers.fuzz.cases.subjects import Subject
-from workers.fuzz.execute.links import Linker
 from workers.fuzz.execute.transcript import Exchange
 from workers.fuzz.instrument.argument_words import ArgumentWords
 from workers.fuzz.instrument.coverage import CodeMap
@@ -34,7 +30,6 @@ def draw(line_style, unit, kind, done):
         case "ring":
             raise ValueError
 """
-UUID = "0b8f6a52-3c1d-4e0a-9f3b-7a1c2d3e4f50"
 
 
 def test_each_argument_gets_the_constants_that_stand_between_it_and_new_code(tmp_path):
@@ -50,36 +45,11 @@ def test_each_argument_gets_the_constants_that_stand_between_it_and_new_code(tmp
     }
 
 
-@pytest.mark.parametrize(
-    ("text", "found"),
-    [
-        (f"**ID:** `{UUID}`", UUID),
-        (f"Made {UUID}.", UUID),
-        ('{"requestId": "req-1", "taskId": "task-2"}', "task-2"),
-        ('{"note_id": 17}', "17"),
-        ("It is valid: 12 rows, and the id is unknown", None),
-    ],
-)
-def test_the_id_in_a_reply(text, found):
-    assert id_in(text, "taskId") == found
-
-
 def answered(text, arguments=None):
     params = {"name": "t", "arguments": arguments or {}}
     exchange = Exchange(Step("request"), {"method": "tools/call", "params": params}, b"")
     exchange.take({"result": {"content": [{"type": "text", "text": text}]}}, b"")
     return exchange
-
-
-@pytest.mark.parametrize(("kind", "value"), [("string", "17"), ("integer", 17)])
-def test_an_id_from_a_reply_goes_to_a_later_call(kind, value):
-    schema = {"properties": {"task_id": {"type": kind}, "process_id": {"type": kind}, "text": {}}}
-    plan, arguments = SubjectPlan(Subject("tools/call", "finish", schema), {}), stand_ins_for_ids(schema)
-
-    def sent(plan):
-        return Linker().params_of(plan.step(arguments), [answered("id: 17"), answered("Done")])["arguments"]
-
-    assert sent(plan) == {"task_id": value}
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,13 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import count, islice, zip_longest
 from random import Random
 
 from farm import jsontext
+from farm.client import Tool
 from farm.jsontext import Json
 from farm.protocol.messages import as_object
 from farm.schema import Mutation, Mutator
@@ -17,11 +19,15 @@ from farm.schema.plausible import PlausibleMutator
 from farm.schema.schema import best_effort_schema
 from farm.schema.splices import Word
 from farm.schema.values import Path
+from workers.calls import Call
+from workers.calls.templates import fill, references
 from workers.fuzz.cases.arguments import ArgumentCases
-from workers.fuzz.cases.entries import GUIDED, MAX_CALLS, CorpusCall, CorpusEntry, Draw, Round
+from workers.fuzz.cases.entries import GUIDED, MAX_CALLS, CorpusEntry, Draw, Round
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.sequences import joined, sequence_for
 from workers.fuzz.cases.steps import Case
+from workers.fuzz.cases.variables import unlinked
+from workers.learn.arguments import Signature
 
 _KEPT_MUTATORS = 256
 _TURN = (*["likely"] * 5, "sequence", *["likely"] * 2, "random", "schema")
@@ -40,6 +46,7 @@ class Corpus:
         self._context = _context_of(plans.values())
         self._entries: list[CorpusEntry] = []
         self._dictionary: list[Word] = []
+        self._signatures: dict[str, Signature] = {}
         self._mutators = lru_cache(_KEPT_MUTATORS)(self._make_mutators)
         self.queues = {subject: GuidedCases(self, plan, seed) for subject, plan in plans.items()}
 
@@ -60,13 +67,10 @@ class Corpus:
             case "sequence":
                 may_have_made_state = entry.works and not self._plans[entry.subject].subject.read_only
                 if may_have_made_state and nth % 2 and (next_call := mutators.words.systematic(nth // 2)):
-                    earlier = entry.calls[1 - MAX_CALLS :]
-                    return self.case(earlier, entry.subject, next_call.value, next_call.description)
+                    return self.case((*entry.calls, entry.calls[-1]), next_call.description, next_call)
                 rng = Random(f"{self._seed}/sequence/{number}/{index}")
                 found = sequence_for(entry, self._entries[: sizes[0]], self._plans, rng)
-                return found and self.case(
-                    found.earlier[1 - MAX_CALLS :], entry.subject, found.arguments, found.description
-                )
+                return found and self.case(*found)
             case "likely":
                 mutation = mutators.likely(nth)
             case "schema":
@@ -75,27 +79,39 @@ class Corpus:
                 if _is_costly(mutation.value):
                     mutation = None
         mutation = mutation or mutators.words.random(index, self._dictionary[: sizes[1]])
-        if mutation is None:
-            return None
-        return self.case(entry.calls[:-1], entry.subject, mutation.value, mutation.description)
+        return self.case(entry.calls, mutation.description, mutation) if mutation else None
 
-    def case(
-        self, earlier: Sequence[CorpusCall], subject: str, arguments: Json, description: str
-    ) -> Case | None:
-        """None for a call that this run may not make, and for a long wait, which the plain cases have tried."""
-        cases = []
-        for name, sent in (*((call.subject, call.arguments) for call in earlier), (subject, arguments)):
-            if (plan := self._plans.get(name)) is None or plan.asks_to_wait(sent):
+    def case(self, calls: Sequence[Call], description: str, mutation: Mutation | None = None) -> Case | None:
+        """None for a call that this run may not make, and for a long wait, which the plain cases have tried.
+
+        A `mutation` takes the place of the last call's arguments.
+        """
+        calls, cases = calls[-MAX_CALLS:], []
+        for place, call in enumerate(calls):
+            if call.tool not in self._plans:
                 return None
-            case = plan.case(sent, GUIDED, description, plan.base)
-            if case is None:
+            plan = self._plan_for(call, calls[:place])
+            sent = mutation.value if mutation and place == len(calls) - 1 else plan.base
+            case = plan.case(sent, GUIDED, description, self._plans[call.tool].base)
+            if case is None or plan.asks_to_wait(sent):
                 return None
             cases.append(case)
         return joined(cases)
 
+    def _plan_for(self, call: Call, earlier: Sequence[Call]) -> SubjectPlan:
+        """Its tool's plan, with this call as the one to start from."""
+        plan, save = self._plans[call.tool], tuple(call.save.items())
+        if not any(references(call.arguments)):
+            return replace(plan, base=fill(call.arguments, str), save=save)
+        if call.tool not in self._signatures:
+            self._signatures[call.tool] = Signature(Tool(call.tool, plan.subject.schema), self._seed)
+        base, links = unlinked(call.arguments, self._signatures[call.tool], earlier)
+        return replace(plan, base=base, links=(*plan.links, *links), save=save)
+
     def _make_mutators(self, number: int) -> "_Mutators":
         entry = self._entries[number]
-        return _Mutators(self._plans[entry.subject], entry, self._seed + number, self._context)
+        plan = self._plan_for(entry.calls[-1], entry.calls[:-1])
+        return _Mutators(plan, entry, self._seed + number, self._context)
 
 
 class GuidedCases:
@@ -118,8 +134,7 @@ class GuidedCases:
         draw, sizes = self._draws[number]
         index = draw.indices[index - self._starts[number]]
         if draw.verbatim:
-            *earlier, last = draw.verbatim[index].calls
-            return self._corpus.case(earlier, last.subject, last.arguments, "a call from the corpus")
+            return self._corpus.case(draw.verbatim[index].calls, "a call from the corpus")
         return self._plain[index] if draw.entry is None else self._corpus.mutated(draw.entry, index, sizes)
 
     @cached_property
@@ -129,9 +144,9 @@ class GuidedCases:
 
 class _Mutators:
     def __init__(self, plan: SubjectPlan, entry: CorpusEntry, seed: int, context: set[Path]) -> None:
-        schema, base = best_effort_schema(plan.subject.schema, 0), entry.calls[-1].arguments
+        schema, base = best_effort_schema(plan.subject.schema, 0), plan.base
         read_only = plan.subject.read_only
-        kept = context | {link.path for link in plan.step(base).links}
+        kept = context | {link.path for link in plan.links}
         self._plausible = PlausibleMutator(
             schema, seed, base, entry.words_by_argument, kept, read_only=read_only, may_delete=True
         )

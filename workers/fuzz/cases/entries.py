@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from farm.jsontext import JsonObject
 from farm.schema.splices import Word
+from workers.calls import Call
 
 GUIDED = "guided"
 """The category of a case that was made from the corpus."""
@@ -12,25 +12,20 @@ MAX_CALLS = 6
 
 
 @dataclass(frozen=True, slots=True)
-class CorpusCall:
-    subject: str
-    arguments: JsonObject
-
-
-@dataclass(frozen=True, slots=True)
 class CorpusEntry:
-    calls: tuple[CorpusCall, ...]
+    calls: tuple[Call, ...]
     """The last is the one to mutate. The others make the state that it needs."""
     words: tuple[Word, ...] = ()
     """The constants in the code that it was first to reach."""
     works: bool = False
     """It succeeded, and so may come before another call."""
-    gives_id: bool = False
+    ids: Mapping[str, str] = field(default_factory=dict)
+    """Where its reply has an id, by the words that stand with it."""
     words_by_argument: Mapping[str, tuple[Word, ...]] = field(default_factory=dict)
 
     @property
     def subject(self) -> str:
-        return self.calls[-1].subject
+        return self.calls[-1].tool
 
 
 @dataclass(frozen=True, slots=True)

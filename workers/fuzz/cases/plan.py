@@ -10,7 +10,6 @@ from farm.protocol.messages import as_object
 from farm.schema import ABSENT, Schema
 from farm.schema.contrasts import contrast_in
 from farm.schema.values import Path
-from workers.fuzz.cases.earlier_ids import links_to_earlier_ids
 from workers.fuzz.cases.steps import CHECK, Case, CaseKind, Link, Step
 from workers.fuzz.cases.subjects import Subject
 
@@ -51,6 +50,7 @@ class SubjectPlan:
     setup: tuple[Step, ...] = ()
     """Calls that make the state which it needs."""
     links: tuple[Link, ...] = ()
+    save: tuple[tuple[str, str], ...] = ()
     wait: Wait | None = None
     echo: Path | None = None
     """A string argument that comes back in the reply."""
@@ -59,8 +59,8 @@ class SubjectPlan:
     effect: Effect = Effect.CHANGES
 
     def step(self, arguments: Json) -> Step:
-        links = (*self.links, *links_to_earlier_ids(arguments))
-        return Step("request", self.subject.method, self.subject.params(arguments), links=links)
+        params = self.subject.params(arguments)
+        return Step("request", self.subject.method, params, links=self.links, save=self.save)
 
     def asks_to_wait(self, arguments: Json) -> bool:
         if self.wait is None:

@@ -1,5 +1,7 @@
 """A case is a short script. The same steps are played in a sweep, stored in a report, and replayed."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Annotated, Literal, TypeAlias
@@ -9,6 +11,8 @@ import msgspec
 from farm import jsontext
 from farm.jsontext import HugeNumber, Json, JsonObject
 from farm.protocol.messages import as_object
+from farm.schema.values import at
+from workers.calls.templates import references
 
 Action: TypeAlias = Literal[
     "request", "start", "series", "follow-up", "raw", "settle", "wait", "cancel", "drop",
@@ -30,7 +34,7 @@ class Link(msgspec.Struct, frozen=True):
 
     path: tuple[str | int, ...]
     source: str
-    """The tool whose reply gives the variable `key`, unless that is a new name."""
+    """The tool whose reply gives the variable `key`, unless that is a new name. Only reports use these two."""
     key: str
     seen: Json
     template: str = ""
@@ -75,6 +79,19 @@ class Step(msgspec.Struct, frozen=True):
     def calls(self) -> Json:
         """The name of the tool that it calls, if any."""
         return as_object(self.params).get("name") if self.method == "tools/call" else self.tool or None
+
+    @property
+    def variables(self) -> set[str]:
+        return {name for link in self.links for name in references(link.template)}
+
+    @property
+    def live_links(self) -> Iterator[Link]:
+        """Those whose argument no mutation has changed."""
+        for link in self.links:
+            with contextlib.suppress(LookupError, TypeError):
+                value = at(self.params, ("arguments", *link.path))
+                if type(value) is type(link.seen) and value == link.seen:
+                    yield link
 
     def compact(self) -> JsonObject:
         """Without the fields that have their defaults."""
@@ -141,13 +158,14 @@ class Case:
     """In a sequence from the corpus: the cases that its steps begin with."""
 
     @property
+    def call_step(self) -> Step:
+        """Of one that varies arguments: the step that sends them."""
+        return next(step for step in reversed(self.steps) if step.action == "request")
+
+    @property
     def varies_arguments(self) -> bool:
         return self.kind is CaseKind.ARGUMENTS
 
 
 def with_huge_numbers_quoted(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: with_huge_numbers_quoted(member) for key, member in value.items()}
-    if isinstance(value, list):
-        return list(map(with_huge_numbers_quoted, value))
-    return value.text if isinstance(value, HugeNumber) else value
+    return jsontext.rebuild(value, lambda number: number.text, only=HugeNumber)

@@ -53,7 +53,7 @@ def drafts(writer: SubjectPlan, plans: Sequence[SubjectPlan]) -> Iterator[Store]
     def store(places: Sequence[Path], name: str) -> Store:
         def adapted(step: Step) -> Step:
             step = _renamed(_fresh(step), own_names, name)
-            depends = any(not own_variables.isdisjoint(references(link.template)) for link in step.links)
+            depends = not own_variables.isdisjoint(step.variables)
             return replace(step, action="follow-up" if depends else "request", expect="survival")
 
         others = [(plan, adapted(plan.step(plan.base))) for plan in plans if plan is not writer]

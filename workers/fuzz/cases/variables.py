@@ -3,11 +3,11 @@
 import zlib
 from collections.abc import Iterator, Sequence
 
-from farm.jsontext import Json
+from farm.jsontext import Json, walk
 from farm.schema.values import Path, replaced
 from workers.calls import NAME_PREFIX, Call
-from workers.calls.templates import Slot, fill, references
-from workers.fuzz.cases.steps import Link, Step
+from workers.calls.templates import Slot, escape, fill, references
+from workers.fuzz.cases.steps import Case, Link, Step
 from workers.learn.arguments import Signature
 
 _UNUSED_NUMBER = 999_999_937
@@ -58,9 +58,14 @@ def setup_step(call: Call, signature: Signature, earlier: Sequence[Call]) -> Ste
     return Step("request", "tools/call", params, links=links, save=tuple(call.save.items()))
 
 
-def leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
-    if isinstance(value, dict | list):
-        for step, member in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(member, (*path, step))
-    else:
-        yield path, value
+def call_in(case: Case, earlier: Sequence[Call]) -> Call:
+    """Undoes `unlinked`, for what these calls save. The links of its plan are made anew by each run."""
+    step, template = case.call_step, escape(case.arguments)
+    for link in step.live_links:
+        if any(link.key in call.save for call in earlier):
+            template = replaced(template, link.path, link.template)
+    return Call(str(case.subject), template, save=dict(step.save))
+
+
+def leaves(value: Json) -> Iterator[tuple[Path, Json]]:
+    return ((path, item) for path, item in walk(value) if not isinstance(item, dict | list))

@@ -19,6 +19,7 @@ from workers.fuzz.cases.messages import handshake_params
 from workers.fuzz.cases.steps import Step
 from workers.fuzz.execute.growth import FEWEST_REPEATS, LEAST_BYTES_EACH, Growth
 from workers.fuzz.execute.processes import ProcessTree
+from workers.fuzz.execute.sender import Sender
 from workers.fuzz.execute.session import UNANSWERED, RawSession
 from workers.fuzz.execute.transcript import Exchange
 
@@ -44,11 +45,10 @@ class Churn:
         session: RawSession,
         pid: int | None,
         connect: Callable[[], Awaitable[RawSession]],
-        patience: float,
-        confirming: bool,
+        sender: Sender,
     ) -> None:
-        self._step, self._session, self._connect, self._patience = step, session, connect, patience
-        self._pid, self._confirming = pid, confirming
+        self._step, self._session, self._connect, self._sender = step, session, connect, sender
+        self._pid, self._patience = pid, sender.patience
         self._growth = Growth(step, session.revision)
         self._numbers = itertools.count(time.time_ns())
 
@@ -131,7 +131,7 @@ class Churn:
         if growth.leaked_bytes_each and growth.grown_bytes >= growth.allowance and growth.repeats >= to_prove:
             return True
         # Memory that the server had to spare hides the start of a leak, all the more after a first run.
-        if self._confirming and growth.repeats < 2 * to_prove:
+        if self._sender.confirming and growth.repeats < 2 * to_prove:
             return False
         seen_enough = secs >= step.secs * (1 if growth.repeats >= _ENOUGH_TO_SEE else 3)
         if not (seen_enough or growth.repeats >= _PLENTY_TO_SEE) or growth.is_gross:

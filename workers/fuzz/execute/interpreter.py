@@ -1,41 +1,30 @@
 """Plays the steps of one case, and writes down what happens. Each action is the method of its name."""
 
 import asyncio
-import itertools
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
-from farm import jsontext
-from farm.client import CallError, FarmError, Kind
-from farm.jsontext import Json
+from farm.client import FarmError, Kind
 from farm.protocol import requests
-from farm.protocol.messages import as_object
 from farm.protocol.revisions import LEGACY, MODERN
-from farm.protocol.rounds import FollowUp, Rounds
-from workers.fuzz.cases.messages import ANSWERS, handshake_params
-from workers.fuzz.cases.steps import CHECK, MARKER, Caller, Step
+from workers.fuzz.cases.messages import handshake_params
+from workers.fuzz.cases.steps import CHECK, Caller, Step
 from workers.fuzz.execute.callers import NoSuchCaller
 from workers.fuzz.execute.churn import Churn
 from workers.fuzz.execute.growth import FEWEST_REPEATS, Growth
-from workers.fuzz.execute.links import Linker
+from workers.fuzz.execute.links import CaseScope
+from workers.fuzz.execute.overlap import Overlap
 from workers.fuzz.execute.processes import LocalServer
-from workers.fuzz.execute.session import UNANSWERED, RawSession
-from workers.fuzz.execute.tasks import adopt_outcome, allowing_a_task
+from workers.fuzz.execute.sender import Sender
+from workers.fuzz.execute.session import RawSession
 from workers.fuzz.execute.throttle import Throttle
 from workers.fuzz.execute.transcript import Exchange, Transcript
-from workers.fuzz.execute.unread import wait_unless_unread
 from workers.worker import Access
 
-_GLANCE_SECS = 0.03
 _EXIT_SECS = 3.0
 _WATCH_SECS = 0.05
 _AFTER_A_HANG_SECS = 0.5
-_HTTP_CALLS_AT_ONCE = 32
-# So that a short listen backlog, which drops connections, is not taken for a hang.
-_HTTP_SPACING_SECS = 0.002
-_BURST_SECS = 5.0
-_BURST_BYTES = 16 << 20
 
 
 class Interpreter:
@@ -48,20 +37,18 @@ class Interpreter:
         patience: float,
         confirming: bool = False,
     ) -> None:
-        self._confirming = confirming
-        self._throttle = throttle
-        self._access, self._new_session, self._patience = access, connect, patience
+        self._sender, self._overlap = Sender(access, throttle, patience, confirming), Overlap(patience)
+        self._new_session = connect
         self._main, self._sessions, self._opened = main, {0: main}, [main]
         self._exchanges: list[Exchange] = []
-        self._started: list[tuple[RawSession, Exchange]] = []
         self._latest_check: Exchange | None = None
         self._local: LocalServer | None = None
         self._growths: list[Growth] = []
         self._unfinished: str | None = None
-        self._asked = self._outlived_input = False
-        self._markers = 0
-        self._linker = Linker()
-        self._backlog_secs = 0.0
+        self._outlived_input = False
+        self._scope = CaseScope()
+        self._writes: list[tuple[CaseScope, Exchange]] = []
+        """The marked writes so far, each with its own variables."""
 
     @property
     def kept_main(self) -> bool:
@@ -90,7 +77,7 @@ class Interpreter:
             junk=[line for each in overheard for line in each.junk],
             unwanted=[reply for each in overheard for reply in each.unwanted],
             notices=[notice for each in overheard for notice in each.notices],
-            asked=self._asked or any(each.asked for each in overheard),
+            asked=self._sender.was_asked or any(each.asked for each in overheard),
             stderr=self._main.redact(wire.take_stderr()) if wire else "",
             exit=wire.exit.message if wire and wire.exit else None,
             replaced=was_replaced,
@@ -110,21 +97,12 @@ class Interpreter:
             return  # It could not be opened, which the next check will show.
         await getattr(self, f"_{step.action.replace('-', '_')}")(step)
 
-    async def _request(self, step: Step, linker: Linker | None = None) -> None:
+    async def _request(self, step: Step, scope: CaseScope | None = None) -> None:
         """Sends a request and waits for its reply, giving the input that the server asks for."""
-        linker = linker or self._linker.for_a_write(step)
-        params = self._allowing_a_task(step, linker.params_of(step, self._exchanges))
-        exchange = await self._call(step, params)
-        rounds = Rounds(step.method, params, partial(_answer, step.answer))
-        while exchange.reply and (follow_up := rounds.after(exchange.reply)):
-            if follow_up.method != step.method:
-                await self._follow_task(exchange, follow_up, rounds)
-                break
-            await asyncio.sleep(follow_up.wait_secs)
-            exchange = await self._call(step, follow_up.params)
-        self._asked |= rounds.asked
-        linker.save(step, exchange)
-        self._record(exchange, linker)
+        scope = self._scope_for(step) if scope is None else scope
+        exchange = await self._sender.complete(self._sessions[step.session], step, scope.params_of(step))
+        scope.save_from(exchange)
+        self._record(exchange, scope)
 
     async def _series(self, step: Step) -> None:
         """Sends `count` requests in turn."""
@@ -135,63 +113,32 @@ class Interpreter:
 
     async def _follow_up(self, step: Step) -> None:
         """Sends a request for each marked write that succeeded, with that write's names and ids."""
-        for linker, write in self._linker.writes:
+        for scope, write in self._writes:
             if write.succeeded:
-                linker.save(write.step, write)  # One that was started has not been read yet.
-                await self._request(step, linker)
+                scope.save_from(write)  # One that was started has not been read yet.
+                await self._request(step, scope)
                 if self._exchanges[-1].reply is None:
                     return
 
-    def _record(self, exchange: Exchange, linker: Linker) -> None:
+    def _scope_for(self, step: Step) -> CaseScope:
+        return self._scope.for_a_write(step, len(self._writes))
+
+    def _record(self, exchange: Exchange, scope: CaseScope) -> None:
         self._exchanges.append(exchange)
-        if linker is not self._linker:
-            exchange.wrote = linker.marker_in(exchange.step)
+        if scope is not self._scope:
+            exchange.wrote = scope.marker_in(exchange.step)
             if exchange.step.action != "follow-up":
-                self._linker.writes.append((linker, exchange))
-
-    async def _follow_task(self, call: Exchange, follow_up: FollowUp | None, rounds: Rounds) -> None:
-        async def send(request: FollowUp) -> Exchange:
-            step = Step("request", request.method, session=call.step.session)
-            return await self._call(step, self._allowing_a_task(step, request.params))
-
-        last, deadline = call, time.monotonic() + (call.step.secs or self._patience)
-        while follow_up and (left := deadline - time.monotonic()) > 0:
-            await asyncio.sleep(min(follow_up.wait_secs, left))
-            last = await send(follow_up)
-            follow_up = rounds.after(last.reply) if last.reply else None
-        adopt_outcome(call, last, rounds, unfinished=follow_up is not None)
-        if call.cancelled and (cancellation := rounds.cancellation):
-            await send(cancellation)
-
-    def _allowing_a_task(self, step: Step, params: Json) -> Json:
-        return allowing_a_task(self._main.revision, step.method, params, self._access.task_tools)
+                self._writes.append((scope, exchange))
 
     async def _start(self, step: Step) -> None:
         """Sends `count` requests without waiting for their replies, or fewer if they would be too much work."""
         session = self._sessions[step.session]
-        count, before = step.count, self._exchanges[-1] if self._exchanges else None
-        # The same call alone, just before, shows what one costs by now. Earlier cases may have made it dear.
-        if before and before.step.action == "request" and before.step.params == step.params:
-            affordable = (
-                min(_BURST_BYTES / len(before.heard), _BURST_SECS / before.secs) if before.reply else 0
-            )
-            count = min(count, int(affordable))
-            self._backlog_secs = 2 * count * before.secs
-        for _ in range(count):
-            linker = self._linker.for_a_write(step)
-            template = jsontext.dumps(linker.params_of(step, self._exchanges))
-            self._markers += 1
-            marker = MARKER.replace("0000", f"{self._markers:04}") if MARKER.encode() in template else ""
-            params = jsontext.loads(template.replace(MARKER.encode(), marker.encode()))
-            exchange = session.request(step, params, marker)
-            self._record(exchange, linker)
-            self._started.append((session, exchange))
+        for _ in range(self._overlap.affordable(step, self._exchanges[-1] if self._exchanges else None)):
+            scope = self._scope_for(step)
+            self._record(exchange := self._overlap.start(session, step, scope.params_of(step)), scope)
             # Marked writes are few, and must overlap however quick they are.
-            if not session.wire.owns_server and not exchange.wrote:
-                await asyncio.sleep(_HTTP_SPACING_SECS)
-                crowded = len(self._started) >= _HTTP_CALLS_AT_ONCE
-                if crowded and not await self._while_replies_come(self._started[-_HTTP_CALLS_AT_ONCE][1]):
-                    return
+            if not (session.wire.owns_server or exchange.wrote or await self._overlap.make_room()):
+                return
 
     async def _raw(self, step: Step) -> None:
         """Sends `text` as it is."""
@@ -199,15 +146,13 @@ class Interpreter:
         exchange = session.raw(step, step.text.encode("utf-8", "surrogateescape"))
         self._exchanges.append(exchange)
         if step.expect == "reply":
-            await self._await(session, exchange)
+            await self._sender.wait(session, exchange)
         else:
-            await self._glance(session, exchange)
+            await self._sender.glance(session, exchange)
 
     async def _settle(self, step: Step) -> None:
         """Waits for the started requests, for as long as replies keep coming."""
-        for session, exchange in self._started:
-            if exchange.reply_is_due and not await self._while_replies_come(exchange):
-                session.give_up(exchange, self._patience)
+        await self._overlap.settle()
 
     async def _wait(self, step: Step) -> None:
         """Waits for `secs`, or until the server is gone."""
@@ -225,16 +170,16 @@ class Interpreter:
 
     async def _cancel(self, step: Step) -> None:
         """Cancels the request that was started last, in the way of the revision and transport."""
-        for session, exchange in self._started[-1:]:
+        for session, exchange in self._overlap.started[-1:]:
             if session.revision == MODERN and session.wire.has_responses:
                 await self._drop(step)
             else:
                 exchange.cancelled = True
-                await self._glance(session, session.raw(UNANSWERED, requests.cancellation(exchange.id)))
+                await self._sender.notify(session, requests.cancellation(exchange.id))
 
     async def _drop(self, step: Step) -> None:
         """Hangs up on the request that was started last."""
-        for session, exchange in self._started[-1:]:
+        for session, exchange in self._overlap.started[-1:]:
             exchange.cancelled = True
             session.wire.drop(exchange)
 
@@ -271,7 +216,7 @@ class Interpreter:
         session = self._sessions[step.session]
         if session.revision != MODERN:
             asking = Step("request", "initialize", session=step.session, expect=step.expect)
-            exchange = await self._call(asking, handshake_params(session.revision))
+            exchange = await self._sender.call(session, asking, handshake_params(session.revision))
             self._exchanges.append(exchange)
             if not exchange.succeeded:
                 if step.expect == "survival":
@@ -281,9 +226,7 @@ class Interpreter:
                 session.speak(exchange.result["protocolVersion"])
         session.wire.set_revision(session.revision)
         if session.revision != MODERN:
-            await self._glance(
-                session, session.raw(UNANSWERED, requests.notification("notifications/initialized"))
-            )
+            await self._sender.notify(session, requests.notification("notifications/initialized"))
             await session.wire.listen(wait=session is self._main)
 
     async def _delete(self, step: Step) -> None:
@@ -293,8 +236,8 @@ class Interpreter:
         if session.wire.has_session:
             session.expect(exchange)
             session.wire.delete(exchange)
-            await self._await(session, exchange)
-        for _, started in self._started:
+            await self._sender.wait(session, exchange)
+        for _, started in self._overlap.started:
             started.cancelled = True
         if (exchange.status or 500) >= 300:
             self._set_aside(step.session)
@@ -313,12 +256,12 @@ class Interpreter:
 
     async def _repeat(self, step: Step) -> None:
         """Sends one request again and again, and measures a server on this machine meanwhile."""
-        self._note(await self._churn_for(step).calls(self._linker.params_of(step, self._exchanges)))
+        self._note(await self._churn_for(step).calls(self._scope.params_of(step)))
 
     def _churn_for(self, step: Step) -> Churn:
         session = self._sessions[step.session]
         pid = self._local.listener if self._local else session.wire.pid
-        return Churn(step, session, pid, partial(self._new_session, ""), self._patience, self._confirming)
+        return Churn(step, session, pid, partial(self._new_session, ""), self._sender)
 
     def _note(self, growth: Growth) -> None:
         self._growths.append(growth)
@@ -328,60 +271,16 @@ class Interpreter:
     async def _check(self, step: Step) -> None:
         """Asks whether the server still serves."""
         session = self._sessions[step.session]
-        secs = self._patience
+        secs = self._sender.patience
         if any(e.reply_is_due and e.failed_by(Kind.TIMEOUT) for e in self._exchanges):
             secs = min(secs, _AFTER_A_HANG_SECS)  # The verdict is in, and this only adds to its description.
         asking = Step("check", session.check_method, session=step.session, secs=secs)
-        self._latest_check = await self._call(asking, None)
+        self._latest_check = await self._sender.call(session, asking, None)
         if self._latest_check.failed_by(Kind.CONNECTION_LOST):  # One of its workers may just have retired.
-            self._latest_check = await self._call(asking, None)
+            self._latest_check = await self._sender.call(session, asking, None)
 
     async def _check_if_in_doubt(self) -> None:
         troubled = [e for e in self._exchanges if e.failure or e.failed_inside]
         check = self._latest_check
         if troubled and self._serving and (check is None or check.sent < troubled[-1].sent):
             await self._perform(CHECK)
-
-    async def _call(self, step: Step, params: Json) -> Exchange:
-        session = self._sessions[step.session]
-        for attempt in itertools.count():
-            exchange = session.request(step, params)
-            await self._await(session, exchange)
-            if exchange.failure and exchange.failure.kind == Kind.OUR_LIMIT:
-                raise CallError(exchange.failure)
-            if (pause := self._throttle.pause_after(exchange, attempt)) is None:
-                break
-            await asyncio.sleep(pause)
-        return exchange
-
-    async def _await(self, session: RawSession, exchange: Exchange) -> None:
-        starting = session.wire.owns_server and not session.has_answered
-        secs = self._access.connect_timeout_secs if starting else exchange.step.secs or self._patience
-        await wait_unless_unread(session, exchange, secs, in_full=self._confirming)
-
-    async def _glance(self, session: RawSession, exchange: Exchange) -> None:
-        """Waits for a message that need not be answered: on HTTP for its status, and otherwise a moment."""
-        if session.wire.has_responses:
-            await exchange.wait(min(self._patience, 1.0 + exchange.step.secs))
-        elif exchange.step is not UNANSWERED or not session.wire.owns_server:
-            await exchange.wait(exchange.step.secs or _GLANCE_SECS)
-
-    async def _while_replies_come(self, exchange: Exchange) -> bool:
-        """Waits for one of many requests. A server that is working through a queue has not hung."""
-        while not exchange.ended:
-            heard = max(session.last_heard for session in self._sessions.values())
-            if (
-                left := max(heard, self._started[-1][1].sent)
-                + self._patience
-                + self._backlog_secs
-                - time.monotonic()
-            ) <= 0:
-                return False
-            await exchange.wait(left)
-        return True
-
-
-def _answer(odd: Json, method: str) -> Json:
-    if odd is None:
-        return ANSWERS.get(method)
-    return odd if (result := as_object(odd).get("result")) is None else result

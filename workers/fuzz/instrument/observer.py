@@ -2,16 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from workers.fuzz.cases.earlier_ids import id_in
+from farm.client import Reply
+from farm.jsontext import JsonObject
 from workers.fuzz.cases.entries import GUIDED
 from workers.fuzz.cases.steps import Case
 from workers.fuzz.instrument.coverage import CodeMap
 from workers.fuzz.instrument.link import AgentLink, OwnCode
 from workers.fuzz.instrument.messages import Activity, CodePoint, Constant, Outline
+from workers.learn.arguments import Role
+from workers.learn.facts import sightings
 
 _ANSWER_SECS = 2.0
 _BUSY_SECS = 0.05
@@ -26,6 +29,7 @@ class Outcome(NamedTuple):
     fits_schema: bool
     succeeded: bool
     text: str
+    reply: JsonObject | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +39,7 @@ class Discovery:
     points: frozenset[CodePoint]
     """Those that no earlier case of this worker had reached."""
     fits_schema: bool = True
-    gives_id: bool = False
+    ids: Mapping[str, str] = field(default_factory=dict)
     said: tuple[str, ...] = ()
     """What its refusal quoted, if some of that is new. A validator in a library runs none of the own code."""
 
@@ -96,10 +100,12 @@ class Observer:
             self._credited |= new
             self._quiet = False
         if new or said:
-            gives_id = outcome.succeeded and bool(id_in(outcome.text))
-            self._discoveries.append(
-                Discovery(case, outcome.succeeded, new, outcome.fits_schema, gives_id, said)
-            )
+            seen = sightings(Reply(outcome.reply, None, 0)) if outcome.succeeded and outcome.reply else []
+            ids: dict[str, str] = {}
+            for each in seen:
+                if each.path and each.role is Role.ID:
+                    ids.setdefault(each.key, each.path)
+            self._discoveries.append(Discovery(case, outcome.succeeded, new, outcome.fits_schema, ids, said))
 
     def words_found_by(self, case: Case) -> tuple[Constant, ...] | None:
         """Just after it has run: the constants of the code that it was first to reach. None if there was none."""

@@ -34,7 +34,7 @@ async def triage_guided(
     except ServerGone as gone:
         return TriageResult(unrepeated=suspect.symptoms, gone=str(gone))
     if case:
-        suspect, plan = replace(suspect, case=case), plans[str(case.subject)]
+        suspect, plan = replace(suspect, case=case), _plan_of(case, plans)
         before = joined(case.earlier).steps if case.earlier else ()
         plan = replace(plan, setup=(*before, *(step for step in plan.setup if step not in before)))
     result = await triage(runner, plan, suspect, known)
@@ -52,6 +52,11 @@ async def triage_guided(
         for fault in result.faults
     ]
     return replace(result, faults=tuple(faults))
+
+
+def _plan_of(case: Case, plans: Mapping[str, SubjectPlan]) -> SubjectPlan:
+    """A call from the corpus may have links of its own."""
+    return replace(plans[str(case.subject)], links=case.call_step.links)
 
 
 async def _shows_alone(runner: CaseRunner, case: Case, suspect: Suspect) -> bool:
@@ -81,7 +86,7 @@ async def _is_only_slow(runner: CaseRunner, suspect: Suspect) -> bool:
 async def _shortest_sequence(runner: CaseRunner, plans: Mapping[str, SubjectPlan], suspect: Suspect) -> Case:
     """Any call may go, the last too, since the fault may lie in an earlier one."""
     case = suspect.case
-    last = plans[str(case.subject)].case(case.arguments, case.category, case.description, case.origin)
+    last = _plan_of(case, plans).case(case.arguments, case.category, case.description, case.origin)
     assert last
     calls = [*case.earlier, last]
     # Most faults need no sequence, or only the call before, and a new server for each try is dear.
