@@ -16,8 +16,15 @@ from coordinator.storm.verdict import Judged
 # reaches a gate, but a longer run would not.
 _QUEUE_GROWTH_MS = 15
 
+Outcome = tuple[str, str | None]
+"""Passed, failed or inconclusive, and why."""
 
-def step_outcome(judged: Judged, merge: Merge, secs: float) -> tuple[str, str | None]:
+
+def name_level(options: CapacityOptions, level: float) -> str:
+    return plural(int(level), "user") if options.by == "users" else f"{level:,.12g} calls/s"
+
+
+def step_outcome(judged: Judged, merge: Merge, secs: float) -> Outcome:
     if failed := [gate for gate in judged.failed_gates if gate.tool is None or judged.rows[gate.tool]]:
         return "failed", failed[0].describe() + _commonest_error(failed[0], judged)
     if judged.our_fault and not judged.server_stop:
@@ -57,7 +64,7 @@ def conclude_search(
         return Exit.INCOMPLETE, "generator", "An actor was lost."
     if bound is None:
         return Exit.PASSED, f"max-{run.options.by}", f"That is --max-{run.options.by}."
-    at = f"At {plural(bound.users, 'user')}" if bound.users else f"At {bound.rate:,.12g} calls/s"
+    at = f"At {name_level(run.options, bound.load)}"
     if gone:
         return Exit.INCOMPLETE, "server-gone", f"{at}, {gone}."
     if bound.outcome == "inconclusive":

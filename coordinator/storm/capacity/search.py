@@ -1,4 +1,4 @@
-"""Which rate a capacity search tries next. There is no load in here."""
+"""Which level a capacity search tries next. There is no load in here."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ PRECISION = 1.04
 
 @dataclass(slots=True)
 class Search:
-    """Widens until one rate has passed and one has not, then closes in on the boundary."""
+    """Widens until one level has passed and one has not, then closes in on the boundary."""
 
     first: float
     lowest: float
@@ -19,7 +19,7 @@ class Search:
     """It counts users. Too many of them are slow to bring and to send away, so it only ever doubles."""
     _tries: int = 0
 
-    def next_rate(self) -> float | None:
+    def next_level(self) -> float | None:
         """None when it is done."""
         stride = 1.3 if self._tries == 1 else 2 if self._tries < 4 else 4  # The first guess is often close.
         stride, tidy = (2, _whole) if self.whole else (stride, _tidy)
@@ -34,15 +34,15 @@ class Search:
             return None if self.refused <= self.lowest else max(tidy(self.refused / stride), self.lowest)
         return min(max(tidy(self.first), self.lowest), self.highest)
 
-    def record(self, rate: float, passed: bool) -> None:
+    def record(self, level: float, passed: bool) -> None:
         self._tries += 1
         if passed:
-            self.passed = rate
+            self.passed = level
         else:
-            self.refused = rate
+            self.refused = level
 
     def forget_passes(self) -> None:
-        """Starts again from just below the rate that was refused."""
+        """Starts again from just below the level that was refused."""
         self.passed, self._tries = None, 1
 
 

@@ -188,6 +188,16 @@ def test_capacity_is_a_rate_limiters_rate_and_not_its_burst(known):
     assert report["capacity_rps"] >= 40 and "HTTP 429" in report["verdict"]
 
 
+@pytest.mark.thorough
+def test_capacity_by_users_is_a_rate_limiters_too_and_not_its_burst(known):
+    # Each user makes 5 calls a second at most, so the limiter carries 10. Its burst covers a step with 16.
+    flags = ("--by", "users", "--think-ms", 200, "--start-users", 16, "--step-secs", 0.6, "--warmup-secs", 0)
+    report = run("capacity", "--http", known("limited"), "--json", "-", "--max-error-rate", 1, *flags).report
+    assert (report["capacity_users"] or 0) <= 13
+    skip_if_the_generator_was_the_limit(report)
+    assert report["capacity_users"] >= 7 and "a rate limiter refused" in report["verdict"]
+
+
 def test_capacity_keeps_to_max_rate_while_the_server_drains(known):
     url = known("quick")
     flags = ("--threshold-p95-ms", 0, "--step-secs", 0.1, "--max-rate", 4, "--warmup-secs", 0, "--no-learn")

@@ -63,7 +63,7 @@ def test_a_value_just_over_its_limit_does_not_read_as_equal():
 @pytest.mark.parametrize("first", [0, 10, 200, 50_000])
 def test_the_search_ends_within_four_percent(capacity, first):
     search, steps = Search(first, 1, 1e12), 0
-    while rate := search.next_rate():
+    while rate := search.next_level():
         search.record(rate, rate <= capacity)
         steps += 1
         assert steps < 20
@@ -73,7 +73,7 @@ def test_the_search_ends_within_four_percent(capacity, first):
 @pytest.mark.parametrize(("passes", "ends"), [(True, (500, None)), (False, (None, 1))])
 def test_the_search_stops_at_its_bounds(passes, ends):
     search = Search(100, 1, 500)
-    while rate := search.next_rate():
+    while rate := search.next_level():
         search.record(rate, passes)
     assert (search.passed, search.refused) == ends
 

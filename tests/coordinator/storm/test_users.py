@@ -170,11 +170,11 @@ def test_capacity_by_users_finds_a_limit_on_sessions(books):
 def test_the_search_for_users_ends_within_four_percent(most):
     search = Search(10, 1, 10**7, whole=True)
     for _ in range(40):
-        if not (users := search.next_rate()):
+        if not (users := search.next_level()):
             break
         assert users == int(users)
         search.record(users, users <= most)
-    assert search.next_rate() is None and most / 1.04 <= (search.passed or 0) <= most
+    assert search.next_level() is None and most / 1.04 <= (search.passed or 0) <= most
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def report_of(server, rate):
 
 def capacity_of(server):
     search, limits = Search(8, 1, 30), Limits({"p95_ms": 300, "error_rate_pct": 1})
-    while rate := search.next_rate():
+    while rate := search.next_level():
         merge = simulate(server, rate)
         search.record(
             rate, step_outcome(judge(PLAN, limits, load_at(rate), merge), merge, SECS)[0] == "passed"
