@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from farm.client import Bearer, Client, Target
 from farm.client.session import Answers
-from farm.protocol.error_text import ErrorText
+from farm.meaning.replies import ErrorText
 from workers.identity import Identity
 
 

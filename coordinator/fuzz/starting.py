@@ -15,7 +15,7 @@ from coordinator.run.events import PhaseBegan
 from coordinator.target.learning import learn
 from farm.client import Tool
 from farm.jsontext import Json, JsonObject
-from farm.protocol.error_text import ErrorText
+from farm.meaning.replies import ErrorText
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.subjects import Subject
 from workers.fuzz.planning import Planner, RunnerLine

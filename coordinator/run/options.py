@@ -7,7 +7,7 @@ from pathlib import Path
 
 from coordinator.run.auth import TokenSource
 from farm.errors import FarmError
-from farm.protocol.error_text import ErrorText
+from farm.meaning.replies import ErrorText
 
 MAX_ACTORS = 10_000
 MAX_SECS = 30 * 24 * 3600

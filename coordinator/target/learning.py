@@ -12,7 +12,7 @@ from coordinator.run.events import ToolLearning
 from coordinator.run.options import Options
 from farm.client import Client, Stdio, Tool
 from farm.jsontext import JsonObject
-from farm.protocol.error_text import ErrorText
+from farm.meaning.replies import ErrorText
 from workers.learn.choices import Surroundings
 from workers.learn.learner import Learner, Syllabus
 from workers.learn.line import ClientLine, Line

@@ -16,7 +16,7 @@ from farm.client import CallError, Client, ConnectError, FarmError, Http, Tool
 from farm.client.session import Answers
 from farm.client.target import check_url, origin, public_url
 from farm.client.transport import clock
-from farm.protocol.error_text import ErrorText
+from farm.meaning.replies import ErrorText
 from workers.worker import Access
 
 

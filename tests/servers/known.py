@@ -176,7 +176,11 @@ async def answer(request):
         return 202, "", None
     elif method == "tools/list":
         result = {
-            "tools": [{"name": n, "inputSchema": {"type": "object"}} for n in options.tools.split(",") if n]
+            "tools": [
+                {"name": n, "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
+                for n in options.tools.split(",")
+                if n
+            ]
         }
     else:
         if options.legacy:

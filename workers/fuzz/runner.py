@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from farm.client import Bearer, Tool
-from farm.protocol.error_text import ErrorText
+from farm.meaning.replies import ErrorText
 from workers.fuzz.cases.secrets import Placeholders
 from workers.fuzz.cases.steps import CHECK, Case, Step
 from workers.fuzz.execute.keeper import ServerKeeper

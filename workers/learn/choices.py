@@ -7,9 +7,9 @@ from itertools import islice
 
 from farm.jsontext import Json
 from farm.meaning import Effect
+from farm.meaning.replies import is_an_error_message
 from farm.meaning.words import singular, word_set, words
 from farm.meaning.writing import is_writing_statement
-from farm.protocol.error_text import is_an_error_message
 from farm.schema import hints
 from workers.calls import NAME_PREFIX
 from workers.calls.templates import Slot, as_json, escape, fill

@@ -10,7 +10,7 @@ from farm.client import Tool
 from farm.jsontext import JsonObject
 from farm.meaning import Effect
 from farm.meaning.profile import nouns_in, things_in
-from farm.protocol.error_text import ErrorText
+from farm.meaning.replies import ErrorText
 from workers.calls import NAME_PREFIX
 from workers.learn import clues
 from workers.learn.arguments import Role, Signature

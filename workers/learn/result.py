@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from farm.jsontext import JsonObject
 from farm.meaning import Effect
-from farm.protocol.error_text import ErrorText
+from farm.meaning.replies import ErrorText
 from workers.calls import Call
 
 

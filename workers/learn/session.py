@@ -1,14 +1,13 @@
 """The learner's calls: which of them have been made with which things, and what came of each."""
 
 import asyncio
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from farm.client import CallError, Kind, Reply, Tool
 from farm.jsontext import Json, JsonObject
-from farm.protocol.error_text import ErrorText
+from farm.meaning.replies import ErrorText, asked_wait_secs, is_rate_limit
 from farm.schema.splices import Word
 from workers.calls import NAME_PREFIX, Call, Scope, new_tag
 from workers.learn.knowledge import Knowledge
@@ -17,7 +16,6 @@ from workers.learn.line import Line
 Requester: TypeAlias = Callable[[Json], tuple[str, JsonObject] | None]
 """Turns arguments into a method and its params, for what is called like a tool and is not one."""
 
-_LIMITED = re.compile(r"rate.?limit|too many (?:requests|calls)|slow down|quota exceeded", re.IGNORECASE)
 _MAX_WAITS = 3
 _LONGEST_WAIT_SECS = 5.0
 
@@ -143,4 +141,6 @@ class LearningSession:
         attempt = Attempt(
             arguments, reply, refusal, reply.failure_kind is Kind.INPUT_REQUIRED, self.line.new_code
         )
-        return attempt, 0 if refusal and _LIMITED.search(refusal[:300]) else None
+        return attempt, asked_wait_secs(refusal) if refusal and is_rate_limit(
+            refusal, sent=arguments
+        ) else None

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from farm.client import Failure, Kind, Reply
 from farm.jsontext import Json, JsonObject
-from farm.protocol.error_text import ErrorText
+from farm.meaning.replies import ErrorText
 from farm.schema.values import identity, replaced
 from workers.calls import Scope
 from workers.calls.paths import MISSING, pick

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from farm.protocol.error_text import ErrorText
+from farm.meaning.replies import ErrorText
 from farm.protocol.messages import DECODE_ERRORS, ResultStatus
 from farm.protocol.requests import Request
 

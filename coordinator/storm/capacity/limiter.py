@@ -1,10 +1,8 @@
 """Recognising a rate limiter by its refusals."""
 
-import re
-
+from farm.meaning import replies
 from workers.storm.delta import Tally
 
-_IN_WORDS = re.compile(r"rate.?limit|too many requests|throttl|\b429\b", re.I)
 _STRAY_SHARE = 0.01
 
 
@@ -14,7 +12,7 @@ def rate_limited(tally: Tally) -> int:
 
 
 def is_rate_limit(kind: str, tally: Tally) -> bool:
-    return kind == "http-429" or bool(_IN_WORDS.search(tally.samples.get(kind, "")))
+    return kind == "http-429" or replies.is_rate_limit(tally.samples.get(kind, ""))
 
 
 def met_limiter(tally: Tally) -> bool:

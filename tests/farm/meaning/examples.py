@@ -1,5 +1,7 @@
 """The one table of what tools and replies mean. The labels are model-labelled."""
 
+import json
+
 READS, WRITES, DESTROYS = "reads", "may write", "destructive"
 MARKED = {"readOnlyHint": True}
 
@@ -65,4 +67,89 @@ CALLS = [
     ({"query": "create temp table t (a)"}, True),
     ({"query": "MATCH (n) DETACH DELETE n"}, True),
     ({"query": "mutation { star(id: 1) }"}, True),
+]
+
+# Replies that are not marked as errors.
+ERRORS = [
+    "Document example.docx does not exist",
+    "Error: no such table: people",
+    "Error executing tool add: boom",
+    "Database error: near 'x': syntax error",
+    "KeyError: 'name'",
+    "ENOENT: no such file or directory, open 'a'",
+    "Failed to add the picture: bad header",
+    "Invalid table index. The document has 0 tables (0--1).",
+    "Task 'a b' not found.",
+    "Image file not found: a.png",
+    "No note with id 7",
+    "No presentation is currently loaded",
+    "Could not reach the store",
+    "Errors:\n  a.md: File not found",
+    "Completed with 1 errors\n\nProcessed 1 files",
+    "a.txt: Error - ENOENT: no such file",
+    "❌ That went badly",
+    "**Error:** the key is wrong",
+    "Parameter 'rows' must be positive",
+    "A table with that name already exists",
+    "sqlite3.OperationalError: database is locked",
+    "503 Service Unavailable",
+    "Too many requests",
+    {"error": "timeout", "request_id": "r-81"},
+    "Login failed: wrong password",
+    "Please provide either text or an index",
+    "Traceback (most recent call last):\n  File 'a.py'\nKeyError: 1",
+    "错误：文件不存在",
+    "Vérifiez les tâches : " + json.dumps([{"code": "invalid_type", "path": [0], "message": "No"}], indent=2),
+    "找不到ID為 `7` 的任務。",
+    "# Update Result\n\n## System Error\n\nThe task is gone.",
+    '"Error: nothing there"',
+    {"success": False, "error": "No account is linked"},
+    {"ok": False, "rows": [1]},
+    {"error": "No slide 9", "available_slides": [0]},
+    {"error": {"code": 404}},
+    {"status": "error", "message": "Request not found"},
+    {"status": "task_not_found", "message": "No such task"},
+    {"result": "Document a.docx does not exist"},
+    {"/tmp/a.txt": {"result": "error", "reason": "Stale hash"}},
+    [{"error": "no such column"}],
+]
+SUCCESSES = [
+    "",
+    "09:14 started\n09:15 Error: disk not found, retried\n09:16 done",
+    "ERROR: disk full\nINFO: retried\nINFO: done",
+    "app.py:3: error: name is not defined\napp.py:9: error: bad type",
+    "Found 2 results:\n- Error: file not found\n- Page does not exist",
+    "Note 3: the key was not found",
+    "No results found",
+    "❌ User declined to answer.",
+    "No tasks found for this project.",
+    "No errors: all is well",
+    "Errors: 0",
+    "Error handling in Python\n\nA guide.",
+    "12 passed, 1 failed",
+    "Created the note. It cannot be edited for an hour.",
+    "Dear bank",
+    "404 pages were indexed",
+    {"result": 512},
+    "[]",
+    {"success": True, "error": None},
+    {"id": "job-1", "status": "failed", "error": "Out of memory"},
+    {"valid": False, "errors": ["line 3"], "checked": 12},
+    {"results": [{"title": "Error: not found", "success": False}]},
+    {"error": None, "rows": []},
+    {"errors": [], "warnings": []},
+    [{"level": "error", "message": "Failed to start"}],
+]
+
+
+# A reply, whether it is marked as an error, and the seconds to wait if it is a rate limit.
+LIMITS = [
+    ("Rate limit exceeded. Try again in 60 s.", True, 60),
+    ("Too many requests. Retry in 50 ms.", False, 0.05),
+    ("Error: the API answered HTTP 429", False, 0),
+    ("ThrottlingException: slow down", True, 0),
+    ("You exceeded your daily quota; wait 2 hours", True, 7200),
+    ("Invalid rate_limit: it must be positive", True, None),
+    ("No order 429", True, None),
+    ("Clients are throttled after ten calls.", False, None),
 ]

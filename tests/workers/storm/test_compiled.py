@@ -10,12 +10,13 @@ import pytest
 from farm import jsontext
 from farm.client import Reply
 from farm.client.session import Session
-from farm.protocol.error_text import ErrorText
+from farm.meaning.replies import ErrorText
 from farm.protocol.limits import MAX_NESTING
 from farm.protocol.messages import decode, read_messages
 from farm.protocol.requests import build_request
 from farm.protocol.revisions import MODERN
-from tests.farm.protocol.test_error_text import ERRORS, SUCCESSES, as_text
+from tests.farm.meaning.examples import ERRORS, SUCCESSES
+from tests.farm.meaning.test_replies import as_text
 from workers.calls import Scope
 from workers.calls.templates import Slot, fill
 from workers.storm.checks import settle

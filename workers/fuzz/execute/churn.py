@@ -11,8 +11,8 @@ import psutil
 
 from farm.client import FarmError
 from farm.jsontext import Json
+from farm.meaning.replies import ErrorText
 from farm.protocol import requests
-from farm.protocol.error_text import ErrorText
 from farm.protocol.revisions import MODERN
 from farm.schema.values import replaced
 from workers.fuzz.cases.messages import handshake_params

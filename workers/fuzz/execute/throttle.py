@@ -1,14 +1,12 @@
 """Waiting for a rate limit to lift, for as long as that helps."""
 
-import re
 from collections import Counter
 
+from farm.meaning.replies import asked_wait_secs
 from workers.fuzz.execute.transcript import Exchange
 
 _LONGEST_WAIT_SECS = 40.0
 _FIRST_PAUSE_SECS, _LONGEST_PAUSE_SECS = 0.1, 10.0
-_ASKED = re.compile(r"(?:again|retry|wait)\D{0,12}(\d{1,6}(?:\.\d+)?) ?(ms|milli|m|h)?", re.I)
-_UNIT_SECS = {"ms": 0.001, "milli": 0.001, "m": 60, "h": 3600}
 
 
 class Throttle:
@@ -36,5 +34,4 @@ class Throttle:
 def _secs_asked(exchange: Exchange) -> float:
     if exchange.failure and exchange.failure.retry_after:
         return exchange.failure.retry_after
-    asked = _ASKED.search(exchange.text, 0, 300)
-    return float(asked[1]) * _UNIT_SECS.get((asked[2] or "").lower(), 1) if asked else 0
+    return asked_wait_secs(exchange.text)

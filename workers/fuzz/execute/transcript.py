@@ -1,14 +1,13 @@
 """What happened while a case was played. Oracles judge this, and nothing else."""
 
 import asyncio
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from farm.errors import Failure, Kind
 from farm.jsontext import Json, JsonObject
+from farm.meaning.replies import is_rate_limit
 from farm.protocol.messages import as_list, as_object
 from farm.protocol.sessions import names_a_lost_session
 from workers.fuzz.cases.steps import Step
@@ -19,11 +18,6 @@ INTERNAL_ERROR_CODE = -32603
 GATEWAY_STATUSES = (502, 503, 504)
 _BODY_MAY_BE_REFUSED_BYTES = 64 * 1024
 _SHORT_REPLY_BYTES = 600
-_RATE_LIMIT = re.compile(
-    r"(?:error\W+)?(?:rate[ _-]?limit(?:ed\b|s?[ _-]?(?:was |has been )?(?:exceeded|reached|hit)\b)|too many requests"
-    r"|quota (?:exceeded|exhausted)|exceeded (?:your|the) [\w -]{0,30}(?:quota|rate limit)|(?:was|being) throttled)",
-    re.I,
-)
 _NOT_LET_IN = (401, 403, 407, 429, *GATEWAY_STATUSES)
 
 
@@ -104,11 +98,10 @@ class Exchange:
             and self.result.get("resultType") != "input_required"
         )
         self.is_error_in_text, self._reply_text = None, _words_of(self.result, self.error)
-        if self.succeeded:
-            is_short = len(heard) < _SHORT_REPLY_BYTES
-            self._says_rate_limited = is_short and bool(_RATE_LIMIT.match(self._reply_text))
-        else:
-            self._says_rate_limited = _tells_of_rate_limit(self._reply_text[:300])
+        may_refuse = not self.succeeded or len(heard) < _SHORT_REPLY_BYTES
+        self._says_rate_limited = may_refuse and is_rate_limit(
+            self._reply_text, succeeded=self.succeeded, sent=self.params
+        )
 
     def failed_by(self, kind: Kind) -> bool:
         return self.failure is not None and self.failure.kind == kind
@@ -227,9 +220,3 @@ class Transcript:
     @property
     def last(self) -> Exchange | None:
         return self.exchanges[-1] if self.exchanges else None
-
-
-@lru_cache(maxsize=256)
-def _tells_of_rate_limit(text: str) -> bool:
-    """Most refusals start alike."""
-    return bool(_RATE_LIMIT.search(text))

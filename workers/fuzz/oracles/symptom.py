@@ -10,12 +10,11 @@ import msgspec
 
 from farm.client import Tool
 from farm.jsontext import Json
-from farm.protocol.error_text import ErrorText
+from farm.meaning.replies import ErrorText
 from farm.protocol.messages import as_object
 from farm.schema import Schema, SchemaError
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.rule import Rule
-from workers.fuzz.oracles.wording import with_plain_echoes
 
 UNVALIDATED = "unvalidated"
 """The cause of all that comes of not checking arguments against their schemas."""
@@ -119,9 +118,8 @@ class Contracts:
             params, text = exchange.params, exchange.text
             structured = exchange.result.get("structuredContent")
             name, arguments = str(params.get("name")), params.get("arguments")
-            exchange.is_error_in_text = any(
-                self._error_text.in_text(each, structured, name, arguments)
-                for each in dict.fromkeys((text, with_plain_echoes(text, arguments)))
+            exchange.is_error_in_text = (
+                self._error_text.in_text(text, structured, name, arguments) is not None
             )
         return exchange.is_error_in_text
 

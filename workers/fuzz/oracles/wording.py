@@ -11,11 +11,6 @@ from farm.protocol.messages import as_list, as_object, as_text
 _LONGEST_READ = 4000
 _SHORTEST_ECHO = 4
 _MAX_ECHOES = 200
-_LONGEST_ENDING = 120
-_REFUSES_A_NAME = re.compile(
-    r"not found|n['o]t exist|already exists|n['o]t (?:an? )?(?:valid|allowed|supported)"
-)
-_ORDINARY_NAME = re.compile(r"[\w./-]{1,100}", re.ASCII)
 _VARYING = re.compile(r"""(?<!\w)(['"`]).*?(\1|$)|\S*[\d/\\]\S*|[{\[(=].*""")
 
 
@@ -42,16 +37,6 @@ def without_echoes(text: str, sent: Json) -> str:
         if echo in text and not echo.isalpha():
             text = text.replace(echo, "0")
     return text
-
-
-def with_plain_echoes(text: str, sent: Json) -> str:
-    """A refusal that quotes an odd name, as in "File {}.txt does not exist", as it would read for an ordinary one."""
-    if not _REFUSES_A_NAME.search(text, max(0, len(text) - _LONGEST_ENDING)):
-        return text
-    for echo in _longest_first(set(strings_in(sent))):
-        if echo.strip() and not _ORDINARY_NAME.fullmatch(echo):
-            text = text.replace(echo, "x")
-    return re.sub(" {2,}", " ", text)
 
 
 def gist(line: str, most_words: int, sent: Json = None) -> str:

@@ -1,4 +1,4 @@
-"""Recognises an error that a server reports in words, or in JSON, inside a successful reply.
+"""The one reading of a reply's words, for learning, storms and the fuzzer: is it an error, and is it a rate limit?
 
 A reply that is an error says so at its start and is about the call. A log, a search result or an echo
 that merely holds such words is not one.
@@ -7,6 +7,7 @@ that merely holds such words is not one.
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from farm import jsontext
 from farm.errors import FarmError
@@ -15,16 +16,30 @@ from farm.protocol.messages import Reply
 
 _LONGEST_JSON = 20_000
 _LONGEST_SENTENCE = 400
+_LONGEST_ENDING = 120
+_MAX_ECHOES = 200
 _MATCH_SECS = 0.1
+
+_RATE_LIMIT = (
+    r"rate[ _-]?limit(?:ed\b|s?[ _-]?(?:was |has been )?(?:exceeded|reached|hit)\b)|too many (?:requests|calls)"
+    r"|quota (?:exceeded|exhausted)|exceeded (?:your|the) [\w -]{0,30}(?:quota|rate limit)"
+)
+# In a reply that is known to be a refusal, less will do.
+_LIMITED = re.compile(
+    rf"{_RATE_LIMIT}|throttl(?:ed|ing)|slow down|^\W*429\b|(?:http|status|code|error)\W{{1,3}}429\b",
+    re.IGNORECASE,
+)
+_ASKED_WAIT = re.compile(r"(?:again|retry|wait)\D{0,12}(\d{1,6}(?:\.\d+)?) ?(ms|milli|m|h)?", re.IGNORECASE)
+_UNIT_SECS = {"ms": 0.001, "milli": 0.001, "m": 60, "h": 3600}
 
 _THING = r"(?:[\w'\"`./:#@-]+ )"
 # Words that make an error of whatever they start.
 _OPENING = re.compile(
     r"(?:❌|⛔|🚫|✗|✘)(?! ?(?:the )?user (?:declined|cancel))"
     r"|[\W_]*(?:"
-    r"(?:\w+ ){0,3}(?<!no )(?<!0 )(?:error|exception|failure|fatal)[\])*]*\s*(?:[:!]|- |-?\d+\s*:|\[|$)"
+    r"(?:\w++ ){0,3}(?<!no )(?<!0 )(?:error|exception|failure|fatal)[\])*]*\s*(?:[:!]|- |-?\d+\s*:|\[|$)"
     r"|\[error\]|error (?:(?!handling)\w+ing|in|while|when|during|from|occurred|code)\b"
-    r"|(?-i:\w*[a-z](?:Error|Exception))[:(]"
+    r"|(?-i:[\w.]*[a-z](?:Error|Exception))[:(]"
     r"|errors:\s*$|(?:completed|finished) with [1-9]\d* errors?|\S+: error(?::| -) "
     r"|an? (?:\w+ )?(?:error|exception) (?:has )?(?:occurred|happened|was)|something went wrong"
     r"|traceback \(most recent|(?-i:E[A-Z]{4,}):"
@@ -32,7 +47,8 @@ _OPENING = re.compile(
     r"|(?:invalid|unsupported|unrecogni[sz]ed|malformed|illegal) (?!\w+: *\d+$)\w"
     r"|unknown (?:\w+ ){0,2}\w+(?::| ['\"`]|\.?$)|missing (?:required|\w+ (?:argument|parameter|field))"
     r"|no such |not found\b|not (?:authenticated|authori[sz]ed|connected|implemented|logged in|initiali[sz]ed)"
-    r"|(?:access|permission) denied|unauthori[sz]ed\b|forbidden\b|bad request\b|rate limit(?:ed| exceeded)"
+    rf"|(?:access|permission) denied|unauthori[sz]ed\b|forbidden\b|bad request\b|{_RATE_LIMIT}"
+    r"|(?:http )?[45]\d\d (?:bad|unauth|forbid|not found|too many|internal server|service unavail|gateway time)"
     r"|(?:please|you must|you need to) (?:provide|specify|supply|set|log ?in|configure|create|call|open)\b"
     r"|must (?:provide|specify|supply)\b|(?:erreur|fehler|erro|ошибка|错误|錯誤|エラー|오류)\s*[:：]"
     r")",
@@ -52,6 +68,12 @@ _PREDICATE = re.compile(
     r"|[^\n:：]{0,60}(?:不存在|失[败敗]|找不到|[无無][法效]|格式[错錯][误誤]|見つかりません)",
     re.IGNORECASE,
 )
+# Every predicate holds one of these, which are quicker to look for.
+_MAY_HOLD_PREDICATE = re.compile(r"n['’o]|exist|required|missing|invalid|out of|must|failed|[^\0-\u2fff]")
+_REFUSES_A_NAME = re.compile(
+    r"not found|n['o]t exist|already exists|n['o]t (?:an? )?(?:valid|allowed|supported)"
+)
+_ORDINARY_NAME = re.compile(r"[\w./-]{1,100}", re.ASCII)
 _CLAUSE_END = re.compile(r"(?<=[a-z]{2}[.!]) |(?<=\w): ")
 _HEADING = re.compile(r"(?:#+ .*\n+)?#+ (?:\w+ )?(?:error|\w*[错錯][误誤])\n", re.IGNORECASE)
 # A validator's list of issues, after a few words in any language.
@@ -68,13 +90,13 @@ _SHOWS_LOGS = re.compile(
 _LOGGED = re.compile(r"Traceback|Exception in|[\w.]*[a-z](?:Error|Exception)\b|\W*(?:ERROR|FATAL)\b")
 _COUNT = re.compile(r"\b\d+ (?:failed|passed)\b|^\W*(?:found|showing|results?|\d+ \w+s)\b", re.IGNORECASE)
 _FLAGS = {"success": False, "ok": False, "succeeded": False, "iserror": True, "is_error": True, "error": True}
-_STATUSES = ("status", "result", "statuscode", "status_code")
-_TELLING = frozenset({*_FLAGS, *_STATUSES, "errors", "message"})
+_STATUSES = ("status", "statuscode", "status_code")
+_TELLING = frozenset({*_FLAGS, *_STATUSES, "errors", "message", "result"})
 _BAD_STATUS = re.compile(
     r"error|fail(?:ed|ure)?|[a-z_ ]*not[_ ]found|invalid\w*|denied|[45]\d\d", re.IGNORECASE
 )
 _ABOUT_AN_ERROR = re.compile(
-    r"err|status|message|msg|code|reason|detail|hint|suggest|help|type|result|stack|trace|time|retry|tool",
+    r"err|status|message|msg|code|reason|detail|hint|suggest|help|type|result|stack|trace|time|retry|tool|^request_?id$",
     re.I,
 )
 
@@ -115,9 +137,31 @@ class ErrorText:
             return None
         if tool in self.learned and _found(self.learned[tool], text):
             return text
-        if tool in self.trusted or not (_is_error(text, sent) or _is_error_object(structured, sent)):
+        if tool in self.trusted:
+            return None
+        if not (_is_error(text, sent) or (structured and _is_error_object(structured, sent))):
             return None
         return None if _SHOWS_LOGS.search(tool) and _LOGGED.match(text) else text
+
+
+def is_rate_limit(text: str, *, succeeded: bool = False, sent: Json = None) -> bool:
+    """Whether a refusal, or with `succeeded` a reply that is not marked as one, tells of a rate limit."""
+    found = _limit_in(text[:300])
+    if not found or any(found in each for each in _strings(sent)):
+        return False
+    return not succeeded or _is_error(text, sent)
+
+
+def asked_wait_secs(text: str) -> float:
+    """As in "Try again in 50 ms". 0 where it does not say."""
+    asked = _ASKED_WAIT.search(text, 0, 300)
+    return float(asked[1]) * _UNIT_SECS.get((asked[2] or "").lower(), 1) if asked else 0
+
+
+@lru_cache(maxsize=256)
+def _limit_in(start: str) -> str | None:
+    """Most refusals start alike."""
+    return found[0] if (found := _LIMITED.search(start)) else None
 
 
 def is_an_error_message(value: Json) -> bool:
@@ -143,18 +187,19 @@ def _is_error(text: str, sent: Json) -> bool:
             pass
         else:
             return _is_error_prose(value, sent) if isinstance(value, str) else _is_error_object(value, sent)
-    return not text.startswith("{") and _is_error_prose(text, sent)
+    return (not text.startswith("{") and _is_error_prose(text, sent)) or _refuses_odd_name(text, sent)
 
 
 def _is_error_prose(text: str, sent: Json) -> bool:
-    first, _, rest = text[: 4 * _LONGEST_SENTENCE].partition("\n")
-    first = first[:_LONGEST_SENTENCE]
+    first, _, rest = text[:_LONGEST_SENTENCE].partition("\n")
     found = _OPENING.match(first)
     if not found and first.endswith(("[", "]")):
         found = _ZOD_ISSUES.match(text)
-    if not found and len(text) <= _LONGEST_SENTENCE:
+    is_short = len(text) <= _LONGEST_SENTENCE
+    if not found and is_short:
         found = _HEADING.match(text)
-    if not found and len(text) <= _LONGEST_SENTENCE and rest.count("\n") < 3 and not _COUNT.search(first):
+    may_hold = not found and is_short and _MAY_HOLD_PREDICATE.search(first.lower())
+    if may_hold and rest.count("\n") < 3 and not _COUNT.search(first):
         # What follows a label is data, as in "Note 3: the key was not found".
         found = _PREDICATE.match(_CLAUSE_END.split(first, 1)[0])
     if not found or len(_LOG_LINE.findall(text[: 4 * _LONGEST_SENTENCE])) > 1:
@@ -168,6 +213,21 @@ def _is_error_prose(text: str, sent: Json) -> bool:
             if _OPENING.match(alone) or _PREDICATE.match(alone) or _PREDICATE.match(f"It {alone}"):
                 return _is_error_prose(f"{first[:start]}x{first[start + len(echo) :]}", None)
     return True
+
+
+def _refuses_odd_name(text: str, sent: Json) -> bool:
+    """As "File {}.txt does not exist" does, which is read as it would be for an ordinary name."""
+    ending = text[-_LONGEST_ENDING:]
+    if not (
+        ("not " in ending or "n't " in ending or "already " in ending) and _REFUSES_A_NAME.search(ending)
+    ):
+        return False
+    plain = text
+    for echo in sorted(set(_strings(sent)), key=lambda echo: (-len(echo), echo))[:_MAX_ECHOES]:
+        if echo.strip() and not _ORDINARY_NAME.fullmatch(echo):
+            plain = plain.replace(echo, "x")
+    plain = re.sub(" {2,}", " ", plain)
+    return plain != text and not plain.startswith("{") and _is_error_prose(plain, sent)
 
 
 def _is_error_object(value: Json, sent: Json) -> bool:
@@ -196,6 +256,8 @@ def _reads_as_error(value: JsonObject, sent: Json) -> bool:
         and not key.startswith(("available", "valid", "allowed"))
     ]
     statuses = [str(each) for each in map(members.get, _STATUSES) if isinstance(each, str | int)]
+    # A number here is no status: SDKs wrap whatever a tool returns as its `result`.
+    statuses += [said for said in [members.get("result")] if isinstance(said, str) and not said.isdecimal()]
     if any(len(each) <= _LONGEST_SENTENCE and _BAD_STATUS.fullmatch(each) for each in statuses):
         return not data
     if members.get("error") or members.get("errors"):
@@ -215,10 +277,4 @@ def _was_sent(value: JsonObject, sent: Json) -> bool:
 
 
 def _strings(value: Json) -> Iterator[str]:
-    pending = [value]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict | list):
-            pending += list(item.values() if isinstance(item, dict) else item)[:100]
-        elif isinstance(item, str):
-            yield item
+    return (item for _, item in jsontext.walk(value, width=100) if isinstance(item, str))
