@@ -2,12 +2,13 @@
 
 import json
 import os
+import signal
 import sys
 from collections import Counter
 
 import pytest
 
-from tests.support import SERVERS, case, run, serving
+from tests.support import SERVERS, case, outcome_of, run, serving, start, wait_until
 
 TRACKER = [sys.executable, str(SERVERS / "cases" / "reachable.py")]
 BRIEFLY = ("--rate", 100, "--duration-secs", 0.4, "--actors", 1)
@@ -127,10 +128,38 @@ def test_each_session_is_set_up_and_torn_down_once_and_pages_are_followed(tracke
     assert {each["cursor"] for name, each in tracker.calls if name == "list_projects"} == {"", "1", "2"}
 
 
-def test_a_set_up_that_fails_stops_the_run_and_says_why(tracker):
-    tracker.scenario.write_text(SCENARIO.replace('"${project}"', "nowhere"))
+HALF_SET_UP = """
+setup:
+  - {tool: create_issue, args: {project_id: p-0}, save: {first: json.issue.id}}
+  - {tool: create_issue, args: {project_id: PROJECT}, save: {second: json.issue.id}}
+  - {tool: add_comment, args: {issue_id: i-0, body: Hi}}
+calls: [{tool: list_projects}]
+teardown:
+  - {tool: delete_issue, args: {issue_id: i-0}}
+  - {tool: delete_issue, args: {issue_id: "${second}"}}
+  - {tool: delete_issue, args: {issue_id: "${first}"}}
+"""
+
+
+def deleted(tracker):
+    return [each["issue_id"] for name, each in tracker.calls if name == "delete_issue"]
+
+
+def test_a_set_up_that_fails_stops_the_run_and_is_torn_down_as_far_as_it_got(tracker):
+    tracker.scenario.write_text(HALF_SET_UP.replace("PROJECT", "nowhere"))
     outcome = tracker.run("storm", "--scenario", tracker.scenario)
     assert outcome.code == 2 and "set-up step create_issue failed" in outcome.stderr
+    assert deleted(tracker) == ["i-1"]
+
+
+def test_ctrl_c_in_the_middle_of_a_set_up_tears_it_down(tracker):
+    tracker.scenario.write_text(HALF_SET_UP.replace("PROJECT", "p-slow"))
+    with serving(*TRACKER, "http", env=os.environ | {"CALLS": str(tracker.log)}) as url:
+        process = start("storm", "--scenario", tracker.scenario, "--actors", 1, "--http", url)
+        wait_until(lambda: tracker.log.exists() and "p-slow" in tracker.log.read_text())
+        process.send_signal(signal.SIGINT)
+        assert outcome_of(process).code == 130
+    assert deleted(tracker) == ["i-2", "i-1"]
 
 
 @pytest.mark.thorough

@@ -1,9 +1,11 @@
 """Deletes what learning made, where a selected tool can, and so finds the teardown for a set-up."""
 
+import contextlib
 from collections.abc import Collection, Sequence
 
 from farm.meaning import Effect
 from workers.calls import Call
+from workers.learn.arguments import UNUSED_NAME
 from workers.learn.knowledge import Knowledge, KnownCall
 from workers.learn.session import LearningSession
 
@@ -18,13 +20,13 @@ class Cleaner:
         calls, done = self._knowledge.calls, set[str]()
         for played in reversed(self._session.playthroughs):
             for remover in self._removers([each for each in played.replies if each in calls]):
-                thing = repr(
-                    (remover.call.tool, [played.replies[each].text for each in sorted(remover.takes)])
-                )
-                thing += repr([played.names.get(calls[each].call.new_name) for each in sorted(remover.takes)])
-                if thing not in done and (await self._session.attempt(remover.call, played)).refusal:
-                    self._refused.append((remover.call.tool, frozenset(played.replies)))
-                done.add(thing)
+                played.names.setdefault(remover.call.new_name, UNUSED_NAME)
+                with contextlib.suppress(LookupError):
+                    arguments = self._session.arguments_for(remover.call, played)
+                    if (thing := repr((remover.call.tool, arguments))) not in done:
+                        done.add(thing)
+                        if (await self._session.call(remover.call.tool, arguments)).refusal:
+                            self._refused.append((remover.call.tool, frozenset(played.replies)))
 
     def teardown(self, setup: Sequence[str], then: str) -> tuple[Call, ...]:
         """For the things of a set-up, on which the call `then` has been made."""

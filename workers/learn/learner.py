@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -36,7 +37,7 @@ from workers.learn.variants import working_variants
 _FIRST_TRIES, _MOST_TRIES, _TRIES_IN_ALL = 10, 40, 50
 _MAX_ASKED_FOR = 8
 _MAX_ROUNDS = 4
-_CLEANING_SECS = 10
+_GRACE_SECS, _CLEANING_SECS = 2, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,18 +77,21 @@ class Learner:
         self._cleaner = Cleaner(self._knowledge, self._session)
 
     async def learn(self) -> Learned:
+        """Cleans up after itself, also when it is cancelled or fails."""
         cut_short, secs = None, self._syllabus.secs
+        learning = asyncio.ensure_future(self._learn_all())
         try:
-            async with asyncio.timeout(secs):
-                await self._prepare()
-                await self._learn_all()
+            await asyncio.wait_for(asyncio.shield(learning), secs if math.isfinite(secs) else None)
         except LearningEnded as ended:
             cut_short = str(ended)
         except TimeoutError:
             cut_short = f"it reached its limit of {secs:.3g} s"
-        with contextlib.suppress(LearningEnded, TimeoutError):
-            async with asyncio.timeout(min(_CLEANING_SECS, secs / 4)):
-                await self._cleaner.clean_up()
+        finally:
+            finishing = asyncio.ensure_future(self._finish(learning))
+            try:
+                await asyncio.shield(finishing)
+            finally:
+                await finishing
         tools = {each.signature.tool.name: self._outcome(each) for each in self._lessons if each.tried}
         in_order = {tool.name: tools[tool.name] for tool in self._syllabus.tools if tool.name in tools}
         return Learned(in_order, self._session.error_text, self._session.calls, cut_short)
@@ -115,6 +119,7 @@ class Learner:
             self._knowledge.add_facts(self._harvester.found(Sighting(path, "path")))
 
     async def _learn_all(self) -> None:
+        await self._prepare()
         lessons = self._lessons
         for lesson in lessons:  # These show what was there before this run made anything.
             if lesson.signature.effect is Effect.READS and not _references(lesson.signature):
@@ -134,6 +139,30 @@ class Learner:
         for lesson in lessons if self._syllabus.wants_variants else ():
             if lesson.tried and lesson.reached:
                 lesson.variants = await working_variants(lesson.tried, self._syllabus.seed, self._session)
+
+    async def _finish(self, learning: "asyncio.Future[None]") -> None:
+        secs = self._syllabus.secs
+        was_stopped = self._session.is_stopping = not learning.done()
+        # Only the reply to the call in flight names what that call is making.
+        with contextlib.suppress(LearningEnded, TimeoutError):
+            await asyncio.wait_for(learning, min(_GRACE_SECS, secs / 8))
+        self._session.is_stopping = False
+        with contextlib.suppress(LearningEnded, TimeoutError):
+            await asyncio.wait_for(self._clean_up(was_stopped), min(_CLEANING_SECS, secs / 4))
+
+    async def _clean_up(self, was_stopped: bool) -> None:
+        """Tools that delete are learned last, so after an early stop they are still to be tried on our own things."""
+        for lesson in self._lessons if was_stopped else ():
+            signature = lesson.signature
+            is_aimed = any(each.role.refers for each in signature.required)
+            if (
+                signature.effect is Effect.DELETES
+                and is_aimed
+                and signature.tool.name not in self._syllabus.given
+            ):
+                lesson.searched_with = None
+                await self._study(lesson, _FIRST_TRIES, if_ready=True)
+        await self._cleaner.clean_up()
 
     async def _try_before_anything_is_open(self) -> None:
         """Afterwards, a call that needs a login or a current document would seem to need nothing."""
@@ -230,12 +259,13 @@ class Learner:
             return
         if call.writes and (draft.given is None or lesson.signature.effect.makes):
             before = Playthrough(dict(played.names), dict(played.replies))
-            lesson.repetition = await repeat(name, played, knowledge, self._session)
+            if lesson.signature.effect.makes:
+                self._session.playthroughs.append(before)
+            with self._session.unbroken():  # It takes two replies to tell which value is the new thing's id.
+                lesson.repetition = await repeat(name, played, knowledge, self._session)
             knowledge.calls[name] = replace(knowledge.calls[name], can_repeat=lesson.repetition.works)
             if not lesson.repetition.works or lesson.signature.effect >= Effect.USES_UP:
                 return
-            if lesson.signature.effect.makes:
-                self._session.playthroughs.append(before)
             other = before
         knowledge.add_facts(self._harvester.sent(name, draft, tried.attempt.arguments))
         knowledge.add_facts(list(self._harvester.replied(name, draft, played, other, call.new_name)))

@@ -41,6 +41,10 @@ async def repeat(
             return Repetition(used_up, has_new_name)
         later = played.replies[name]
         attempt = await session.attempt(known.call, played, same_name=True)
+        if attempt.refusal is None and attempt.reply and known.signature.effect.makes:
+            session.playthroughs.append(
+                Playthrough(dict(played.names), played.replies | {name: attempt.reply})
+            )
         return Repetition(0, not (_did_it_again(attempt, first) and _form(attempt.reply) == _form(later)))
     return Repetition(needs_new_name=has_new_name, works=False)
 

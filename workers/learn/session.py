@@ -1,7 +1,8 @@
 """The learner's calls: which of them have been made with which things, and what came of each."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -11,7 +12,7 @@ from farm.meaning.replies import ErrorText, asked_wait_secs, is_rate_limit
 from farm.schema.splices import Word
 from workers.calls import NAME_PREFIX, Call, Scope, new_tag
 from workers.learn.knowledge import Knowledge
-from workers.learn.line import Line
+from workers.learn.line import LearningEnded, Line
 
 Requester: TypeAlias = Callable[[Json], tuple[str, JsonObject] | None]
 """Turns arguments into a method and its params, for what is called like a tool and is not one."""
@@ -50,12 +51,23 @@ class LearningSession:
     ) -> None:
         self.line, self.error_text = line, error_text
         self.calls = 0
+        self.is_stopping = False
+        """The next call raises LearningEnded."""
+        self._may_stop = True
         self.playthroughs: list[Playthrough] = []
         self.stem = NAME_PREFIX + new_tag(4)
         """Starts each new name. It is random, so that a second run does not meet the things of the first."""
         self._knowledge, self._callees = knowledge, callees
         self._names, self._launches = 0, line.launches
         self._spare: list[Playthrough] = []
+
+    @contextlib.contextmanager
+    def unbroken(self) -> Iterator[None]:
+        self._may_stop = False
+        try:
+            yield
+        finally:
+            self._may_stop = True
 
     def new_name(self) -> str:
         self._names += 1
@@ -90,17 +102,17 @@ class LearningSession:
         if not same_name:
             played.names[call.new_name] = self.new_name()
         try:
-            arguments = self._scope_for(call, played).fill(call.arguments)
+            arguments = self.arguments_for(call, played)
         except LookupError as error:
             return Attempt(None, None, f"an earlier reply had no value for {error}")
         return await self.call(call.tool, arguments)
 
-    def _scope_for(self, call: Call, played: Playthrough) -> Scope:
-        """What is worth saving from a reply is learned only after it has come."""
+    def arguments_for(self, call: Call, played: Playthrough) -> Json:
+        """What is worth saving from a reply is learned only after it has come. Raises LookupError."""
         scope, saving = Scope(played.names), self._knowledge.with_saves(played.replies, [call])
         for earlier, reply in zip(saving, played.replies.values(), strict=True):
             scope.save(earlier.save.items(), reply)
-        return scope
+        return scope.fill(call.arguments)
 
     async def call(self, name: str, arguments: Json) -> Attempt:
         for waits in range(_MAX_WAITS + 1):
@@ -121,6 +133,8 @@ class LearningSession:
 
     async def _call_once(self, name: str, arguments: Json) -> tuple[Attempt, float | None]:
         """With the seconds to wait, or 0 for a while, if it met a rate limit."""
+        if self.is_stopping and self._may_stop:
+            raise LearningEnded("it was stopped")
         callee = self._callees[name]
         self.calls += 1
         try:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
@@ -30,7 +31,6 @@ class Sessions:
 
     def __init__(self, plan: Plan, bearer: Bearer, shard: Shard) -> None:
         self.handshakes, self.setup = Tally(), SetUp(plan)
-        self.teardown_problems: list[str] = []
         self._values: dict[Client, asyncio.Task[JsonObject]] = {}
         """What each session's set-up gave, or will."""
         self._has_setup = bool(plan.traffic.setup)
@@ -181,21 +181,21 @@ class Sessions:
     async def _set_up(self, client: Client) -> JsonObject:
         began = clock()
         try:
-            return await self.setup.run(client, self._given_to(client))
-        except CallError as error:
+            return await self.setup.run(
+                client, self._given_to(client), partial(self._count_refusal, began=began)
+            )
+        except CallError:
             self._values.pop(client, None)
-            self._count_refusal(error.failure, began)
             raise
 
     def _given_to(self, client: Client) -> JsonObject:
         return self._records[self._rows.get(client, 0) % len(self._records)] if self._records else {}
 
     async def _tear_down(self, client: Client) -> None:
-        if (task := self._values.pop(client, None)) and not task.cancel() and not task.exception():
-            problems = await self.setup.tear_down(client, task.result())
-            self.teardown_problems = [*self.teardown_problems, *map(self._bearer.redact.excerpt, problems)][
-                :3
-            ]
+        if (task := self._values.pop(client, None)) and task.cancel():
+            await asyncio.wait([task])  # It tears down what it has made so far.
+        if task and not task.cancelled() and not task.exception():
+            await self.setup.tear_down(client, task.result())
 
     async def _take(self) -> Client:
         if self._mode == "shared" or self._idle:

@@ -86,7 +86,8 @@ class StormWorker(Worker):
             await self._crowd.keep_only(range(0))
         await self._sessions.tear_down()
         calls, problems = await self._baseline.tear_down() if self._baseline else (0, [])
-        return self._sessions.setup.calls + calls, self._sessions.teardown_problems + problems
+        setup = self._sessions.setup
+        return setup.calls + calls, [*map(self.bearer.redact.excerpt, setup.problems), *problems]
 
     async def hang_up(self) -> None:
         """Ends its sessions and connections, as before a cool-down. A launched server runs on."""

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import time
 import uuid
 
 from small import Server, text
@@ -28,7 +29,9 @@ def create_project(title):
 
 
 def create_issue(project_id):
-    if project_id not in projects:
+    if project_id == "p-slow":
+        time.sleep(2)
+    elif project_id not in projects:
         return json.dumps({"success": False, "error": "No such project"})
     issues[issue := f"i-{next(numbers)}"] = project_id
     return json.dumps({"issue": {"id": issue}})

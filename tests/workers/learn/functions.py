@@ -1,5 +1,6 @@
 """A server made of functions, which the learner calls with no I/O."""
 
+import asyncio
 import inspect
 import json
 
@@ -15,7 +16,7 @@ class Refusal(Exception):
 
 
 class FunctionServer:
-    launches, new_code = 0, None
+    launches, new_code, on_call = 0, None, None
 
     def __init__(self, **methods):
         """`methods` gives the result of other requests, as in `resources_list=lambda params: {...}`."""
@@ -43,6 +44,8 @@ class FunctionServer:
 
     async def call(self, tool, arguments):
         self.sent.append((tool.name, arguments))
+        if self.on_call and self.on_call():
+            await asyncio.sleep(0.001)
         try:
             answer, failed = self.handlers[tool.name](**arguments), False
         except Refusal as refusal:

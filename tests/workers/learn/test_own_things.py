@@ -1,3 +1,8 @@
+import asyncio
+from itertools import count
+
+import pytest
+
 from tests.workers.learn.functions import FunctionServer, reached
 
 THE_USERS = {".", "/work", "diary.txt", "/work/diary.txt", "main", "inbox", "1", 1, 0, 2}
@@ -113,3 +118,34 @@ async def test_a_reader_gets_no_statement_that_writes_and_no_file_that_it_asks_f
     await server.learn()
     assert {each["sql"].split()[0] for each in server.arguments_of("query")} <= {"SELECT", "SHOW"}
     assert not any(server.arguments_of("get_picture"))
+
+
+def notes_server(by_name):
+    server, notes, numbers = FunctionServer(), {"n-0": "The user's"}, count(1)
+
+    @server.tool
+    def create_note(name):
+        notes[key := name if by_name else f"n-{next(numbers)}"] = ""
+        return {"id": key}
+
+    server.tool(lambda: [{"id": each} for each in notes], "list_notes")
+    server.tool(lambda note_id: "A note" if note_id in notes else "Note not found", "get_note")
+    server.tool(lambda note_id, text: "Done" if note_id in notes else "Note not found", "edit_note")
+    server.tool(
+        lambda note_id: "Note not found" if notes.pop(note_id, None) is None else "Done", "delete_note"
+    )
+    return server, notes
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+async def test_wherever_learning_is_interrupted_what_it_made_is_deleted(by_name):
+    whole, notes = notes_server(by_name)
+    await whole.learn()
+    assert list(notes) == ["n-0"]
+    for calls in range(1, len(whole.sent)):
+        server, notes = notes_server(by_name)
+        server.on_call = lambda: len(server.sent) == calls and learning.cancel()  # noqa: B023
+        learning = asyncio.ensure_future(server.learn())
+        with pytest.raises(asyncio.CancelledError):
+            await learning
+        assert list(notes) == ["n-0"], f"after {calls} calls of {server.sent}"
