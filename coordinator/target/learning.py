@@ -10,7 +10,7 @@ from coordinator.reports.text import plural
 from coordinator.run.context import Run
 from coordinator.run.events import ToolLearning
 from coordinator.run.options import Options
-from farm.client import Client, Stdio, Tool
+from farm.client import Client, Stdio, Target, Tool
 from farm.jsontext import JsonObject
 from farm.meaning.replies import ErrorText
 from workers.learn.choices import Surroundings
@@ -40,7 +40,7 @@ async def learn(
         run.options.seed,
         given=given,
         error_text=error_text,
-        surroundings=_surroundings(run),
+        surroundings=surroundings_of(run.target),
         requesters=requesters or {},
         wants_variants=wants_variants,
         secs=min(secs, run.options.learn_secs),
@@ -66,13 +66,13 @@ async def learn_for_storm(
         return await learn(run, line, access.error_text, tools, given, wants_variants=True)
 
 
-def _surroundings(run: Run[Options]) -> Surroundings:
-    if not isinstance(run.target, Stdio):
+def surroundings_of(target: Target) -> Surroundings:
+    if not isinstance(target, Stdio):
         return Surroundings()
-    folder = os.path.abspath(run.target.cwd or ".")
+    folder = os.path.abspath(target.cwd or ".")
     files = list(islice(_files_in(folder), _MAX_FILES))
     # In a copy, the folder's own path would lead out of the sandbox.
-    return Surroundings(None if run.target.sandbox == "copy" else folder, files)
+    return Surroundings(None if target.sandbox == "copy" else folder, files)
 
 
 def _files_in(folder: str) -> Iterator[str]:

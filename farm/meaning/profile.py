@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 
 from farm.jsontext import Json, walk
 from farm.meaning.words import singular, word_set, words
@@ -72,6 +72,8 @@ _LOOKING = _READING | word_set("log recall verify convert")
 _OPENING = word_set(
     "open connect login signin authenticate load select use switch init initialize start begin new"
 )
+_SEARCHING = word_set("list search find query count exists check has is all")
+_PREPOSITIONS = word_set("to from in into for with on near after before at")
 _FILLER = word_set("a an the to of in on by for from with and or at as all my mcp tool")
 _SAYS_IT_WRITES = re.compile(
     r"(?:^|[.;:,] |\b(?:and|then|also|will|it|or) )(?:creat|writ|sav|stor|delet|remov|mov|updat|modif|overwrit|"
@@ -92,6 +94,10 @@ class Profile:
     opens: bool
     """Later calls may need it without being given anything of it: a login, or a current document."""
     undoes: bool
+    object: str
+    """What its verb acts on: comment in `add_issue_comment`, and task in `add_tasks_to_request`."""
+    may_find_nothing: bool
+    """An empty reply is as good as any other."""
 
     @property
     def only_reads(self) -> bool:
@@ -103,13 +109,16 @@ def profile_of(tool: Tool) -> Profile:
     why = _why_it_may_write(tool)
     effect = _effect(tool, required) if why else Effect.READS
     opens = not _OPENING.isdisjoint(named) or ("create" in named and not required)
+    nouns, phrase = nouns_in(tool.name), list(takewhile(lambda word: word not in _PREPOSITIONS, named))
     return Profile(
         why,
         why and _why_destructive(tool),
         effect,
-        nouns_in(tool.name),
+        nouns,
         opens and effect is not Effect.READS,
         not _UNDOING.isdisjoint(named),
+        next((singular(word) for word in reversed(phrase) if singular(word) in nouns), ""),
+        not _SEARCHING.isdisjoint(named),
     )
 
 

@@ -99,6 +99,11 @@ _ABOUT_AN_ERROR = re.compile(
     r"err|status|message|msg|code|reason|detail|hint|suggest|help|type|result|stack|trace|time|retry|tool|^request_?id$",
     re.I,
 )
+_NEGATIVE = re.compile(
+    r"^\W*$|\b(?:no|not|none|nothing|nobody|null|nil|never|unknown|missing|sorry|absent|undefined|nope)\b|n['’]t\b",
+    re.IGNORECASE,
+)
+_IDLE = re.compile(r"already|nothing to|no (?:occurrences|changes|match)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,6 +161,17 @@ def asked_wait_secs(text: str) -> float:
     """As in "Try again in 50 ms". 0 where it does not say."""
     asked = _ASKED_WAIT.search(text, 0, 300)
     return float(asked[1]) * _UNIT_SECS.get((asked[2] or "").lower(), 1) if asked else 0
+
+
+def may_be_a_miss(text: str) -> bool:
+    """Whether it is empty or says no, as the reply for a thing that does not exist would."""
+    # A null among other members is no sign of that.
+    return _NEGATIVE.search(re.sub(r'"\w+": ?null', "", text) if text.count('":') > 2 else text) is not None
+
+
+def did_nothing(text: str) -> bool:
+    """As in "It is already closed"."""
+    return _IDLE.search(text, 0, 300) is not None
 
 
 @lru_cache(maxsize=256)

@@ -2,7 +2,9 @@
 
 import re
 from functools import lru_cache
+from typing import TypeVar
 
+_Entry = TypeVar("_Entry")
 _WORD = re.compile(r"base64|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 
 
@@ -18,6 +20,17 @@ def singular(word: str) -> str:
     if word.endswith("ies"):
         return word[:-3] + "y"
     return word[:-2] if word.endswith(("ches", "shes", "xes")) else re.sub(r"(?<=[^su])s$", "", word)
+
+
+@lru_cache(maxsize=4096)
+def singular_words(text: str) -> tuple[str, ...]:
+    """Its words, each in the singular."""
+    return tuple(map(singular, words(text)))
+
+
+def by_word(table: dict[str, _Entry]) -> dict[str, _Entry]:
+    """From a table whose keys are several words each."""
+    return {word: entry for names, entry in table.items() for word in names.split()}
 
 
 def word_set(text: str) -> frozenset[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from farm.jsontext import Json, JsonObject, walk
-from farm.meaning.words import singular, word_set, words
+from farm.meaning.words import singular_words, word_set
 from farm.protocol.messages import as_list, as_object
 
 _FILE = word_set("file filename filepath")
@@ -44,7 +44,7 @@ def for_reading(schema: Json) -> Json:
 
 
 def _saves(name: str, declared: JsonObject, is_required: bool) -> bool:
-    named, about = tuple(map(singular, words(name))), str(declared.get("description", ""))[:1000]
+    named, about = singular_words(name), str(declared.get("description", ""))[:1000]
     if not named or declared.get("type") in ("integer", "number") or "enum" in declared:
         return False
     if named[0] in ("save", "write", "outfile", "outdir"):

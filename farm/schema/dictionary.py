@@ -9,9 +9,9 @@ from random import Random
 
 from farm import jsontext
 from farm.jsontext import Json
+from farm.meaning.harmless import harmless_word, is_harmless, takes_words
 from farm.schema.canaries import CANARIES
 from farm.schema.edits import Category
-from farm.schema.harmless import harmless_word, is_harmless, takes_words
 from farm.schema.mutator import Mutation
 from farm.schema.schema import Schema
 from farm.schema.sites import Site, find_sites
@@ -59,7 +59,9 @@ class DictionaryMutator:
     ) -> None:
         self._seed, self._base, self._read_only = seed, base, read_only
         self._words = self._harmless(words)
-        sites = [s for s in find_sites(schema.model.root, base, seed) if takes_words(s, read_only)]
+        sites = [
+            s for s in find_sites(schema.model.root, base, seed) if takes_words(s.name, s.format, read_only)
+        ]
         places = list(islice((place for site in sites for place in _places_at(site)), _MAX_PLACES))
         self._places = [place for place in places if place.site.path not in kept] or places
         self._unmade = self._in_order()
@@ -96,7 +98,7 @@ class DictionaryMutator:
     def _allows(self, place: _Opening, value: Json) -> bool:
         old = [text for _, text in jsontext.walk(place.value) if isinstance(text, str)]
         new = (text for _, text in jsontext.walk(value) if isinstance(text, str) and text not in old)
-        return all(is_harmless(text, place.site, self._read_only) for text in new)
+        return all(is_harmless(text, place.site.name, place.site.format, self._read_only) for text in new)
 
     def _in_order(self) -> Iterator[tuple[_Opening, Json]]:
         made = {(id(place), repr(place.value)) for place in self._places}

@@ -8,6 +8,7 @@ from itertools import chain
 from random import Random
 
 from farm.jsontext import Json, JsonObject
+from farm.meaning import roles
 from farm.schema import hints, patterns, scalars
 from farm.schema.errors import SchemaError, Undecidable
 from farm.schema.shapes import Node, Shape
@@ -222,7 +223,7 @@ def _likely(shape: Shape, name: str) -> list[Json]:
 
 
 def _order_ranges(value: JsonObject, shape: Shape) -> None:
-    for low, high in hints.ranges(value):
+    for low, high in roles.ranges(value):
         first, last = value[low], value[high]
         comparable = {type(first), type(last)} <= {int, float} or type(first) is type(last) is str
         if not comparable or first < last:

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from random import Random
 
 from farm.jsontext import Json
+from farm.meaning.harmless import harmless_word, is_harmless, takes_words
 from farm.schema import hints
 from farm.schema.edits import Category
-from farm.schema.harmless import harmless_word, is_harmless, takes_words
 from farm.schema.mutator import Mutation
 from farm.schema.schema import Schema
 from farm.schema.sites import ABSENT, Site, find_sites
@@ -78,7 +78,9 @@ class PlausibleMutator:
         elif shape.kind == "array":
             lists = ((site.value * size)[:size] for size in _SMALL_SIZES)
             values += (each for each in lists if each and shape.surely_fits(each))
-        elif shape.kind in ("string", "integer", "number") and takes_words(site, self._read_only):
+        elif shape.kind in ("string", "integer", "number") and takes_words(
+            site.name, site.format, self._read_only
+        ):
             small = () if shape.kind == "string" else _SMALL_NUMBERS
             offered = (*self._words.get(site.name, ()), *small, *hints.likely(shape, site.name))
             values += (each for each in offered if shape.surely_fits(each) and self._allows(site, each))
@@ -93,5 +95,5 @@ class PlausibleMutator:
     def _allows(self, site: Site, value: Json) -> bool:
         return not isinstance(value, str) or (
             harmless_word(value, self._read_only, may_delete=self._may_delete) == value
-            and is_harmless(value, site, self._read_only)
+            and is_harmless(value, site.name, site.format, self._read_only)
         )

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from fractions import Fraction
 from random import Random
 
+from farm.meaning.formats import FORMATS
+from farm.meaning.samples import WORDS
 from farm.schema import patterns
-from farm.schema.formats import FORMATS
-from farm.schema.hints import WORDS
 from farm.schema.shapes import Shape
 
 _PATTERN_TRIES = 60

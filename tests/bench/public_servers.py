@@ -17,7 +17,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support import COMMAND
+from tests.support import COMMAND, ROOT
 
 FOLDER = Path(os.environ.get("GAUNTLET_FARM_SERVERS", Path.home() / ".cache" / "gauntlet-farm" / "servers"))
 PYTHON = os.environ.get("GAUNTLET_FARM_SERVER_PYTHON", sys.executable)
@@ -166,7 +166,8 @@ class Confined:
             str(word)
             for word in (
                 *("bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/run"),
-                *("--tmpfs", "/tmp", "--bind", self.scratch, self.scratch, "--chdir", self.work),
+                *("--tmpfs", "/tmp", "--ro-bind", ROOT, ROOT),  # A checkout may be in /tmp.
+                *("--bind", self.scratch, self.scratch, "--chdir", self.work),
                 *("--tmpfs", "/mnt", "--bind", self.work, "/mnt/vault"),  # For a server that shuns /tmp.
                 *("--unshare-net", "--unshare-pid", "--unshare-ipc", "--die-with-parent", "--clearenv"),
                 *(word for variable in variables.items() for word in ("--setenv", *variable)),

@@ -6,31 +6,24 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from farm.jsontext import Json
-from farm.meaning import Effect
+from farm.meaning import Effect, clues, roles, samples
 from farm.meaning.replies import is_an_error_message
-from farm.meaning.words import singular, word_set, words
+from farm.meaning.roles import Role
+from farm.meaning.words import words
 from farm.meaning.writing import is_writing_statement
 from farm.schema import hints
 from workers.calls import NAME_PREFIX
 from workers.calls.templates import Slot, as_json, escape, fill
-from workers.learn import clues, languages
-from workers.learn.affinity import SEEKING, STRONG, FactRanker
-from workers.learn.arguments import FOLDER_WORDS, Argument, Role, Signature
+from workers.learn.affinity import FactRanker
+from workers.learn.arguments import Argument
 from workers.learn.facts import Fact, Origin
 from workers.learn.knowledge import Knowledge
-from workers.learn.missing import missing_names
 from workers.learn.paths import PathStyle
+from workers.learn.scores import STRONG
 
 _MAX_FACTS = 6
 _SAMPLE_NAME = f"{NAME_PREFIX}a1b2c3d4e5f6"
-_FOR_OUTPUT = frozenset({"new", "output", "out", "dest", "destination", "save"})
-_KEPT_IN_FILES = FOLDER_WORDS | word_set(
-    "file document doc workbook spreadsheet presentation note notebook database db pdf page"
-)
-_PREPOSITIONS = frozenset({"to", "from", "in", "into", "for", "with", "on", "near", "after", "before", "at"})
 _ANY_OBJECT = {"name": "example"}
-_NO_SUCH_THING = re.compile(r"not found|no such|not exist|\bavailable\b|\bexisting\b", re.IGNORECASE)
-_WAITS = frozenset({"duration", "delay", "sleep", "wait"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +65,7 @@ class Chooser:
                 ]
             return self._fitting(argument, self._new_paths(argument, refusal))
         if argument.shape.kind == "object":
-            names = missing_names(refusal)
+            names = clues.missing_names(refusal)
             objects = (
                 {**_ANY_OBJECT, **dict.fromkeys(names, value)} for value in ("example", [1], 1) if names
             )
@@ -84,7 +77,7 @@ class Chooser:
             if not (str(each).startswith(NAME_PREFIX) or is_an_error_message(each))
         ]
         are_things = argument.role.refers or (
-            argument.shape.kind == "string" and _NO_SUCH_THING.search(refusal)
+            argument.shape.kind == "string" and clues.NO_SUCH_THING.search(refusal)
         )
         origin = Origin.FOUND if are_things else Origin.GUESSED
         return self._fitting(argument, (Choice(escape(value), origin) for value in values))
@@ -105,14 +98,14 @@ class Chooser:
         signature, named = self.signature, words(argument.name)
         if not argument.role.refers:
             return False
-        if not _FOR_OUTPUT.isdisjoint(named):
+        if not roles.FOR_OUTPUT.isdisjoint(named):
             return argument.role is Role.PATH or "new" in named
         if not signature.effect.makes:
             return False
-        made = _object_of(signature)
+        made = signature.profile.object
         if argument.role is Role.PATH:
-            is_about_it = argument.topic <= signature.nouns and (made in _KEPT_IN_FILES or not made)
-            same_kind = (made in FOLDER_WORDS) == self._paths.wants_folder(argument)
+            is_about_it = argument.topic <= signature.nouns and (made in roles.KEPT_IN_FILES or not made)
+            same_kind = (made in roles.FOLDERS) == self._paths.wants_folder(argument)
             return signature.effect is Effect.CREATES and is_about_it and same_kind
         if argument.role is Role.ID:
             return signature.effect is Effect.CREATES and argument.topic <= {made}
@@ -122,7 +115,7 @@ class Chooser:
 
     def waits_by_default(self, argument: Argument) -> bool:
         default = next(iter(argument.shape.stated("default")), None)
-        is_wait = not _WAITS.isdisjoint(words(argument.name))
+        is_wait = not roles.WAITS.isdisjoint(words(argument.name))
         return is_wait and isinstance(default, int | float) and default > 1
 
     def _in_order(self, argument: Argument) -> Iterator[Choice]:
@@ -156,9 +149,9 @@ class Chooser:
             return
         described = self._described(argument, argument.about)
         if shape.kind == "string":
-            usual = languages.usual_texts(argument.name, argument.about)
+            usual = samples.usual_texts(argument.name, argument.about)
             yield from clues.pictured_values(argument.about)
-            if generated == hints.WORDS[0] or (len(argument.name) <= 2 and usual):  # Its name said nothing.
+            if generated == samples.WORDS[0] or (len(argument.name) <= 2 and usual):  # Its name said nothing.
                 yield from (*described, *usual)
             yield from (generated, *described, *usual)
             yield from self._described(argument, self._sentences_about(argument))
@@ -166,14 +159,14 @@ class Chooser:
         elif shape.kind == "boolean":
             yield from (generated, not generated)
         elif shape.kind == "array":
-            yield from (*languages.TABLES, generated)
+            yield from (*samples.TABLES, generated)
         elif shape.kind == "object":
             yield from (generated or _ANY_OBJECT, _ANY_OBJECT, {})
-        elif hints.is_process_id(argument.name):
+        elif roles.is_process_id(argument.name):
             yield generated
         else:
             if argument.role is Role.INDEX:
-                is_end = not {"end", "last", "to"}.isdisjoint(words(argument.name))
+                is_end = not roles.ENDS.isdisjoint(words(argument.name))
                 yield from (1, 2, 0) if is_end else (0, 1, 2)
             yield from (1 if argument.role is Role.ID else generated, generated, *described, 1, 0, 10)
 
@@ -185,7 +178,7 @@ class Chooser:
     def _described(self, argument: Argument, text: str) -> list[Json]:
         if argument.shape.kind == "string":
             return clues.described_values(text)
-        is_number = argument.shape.kind in ("integer", "number") and not hints.is_process_id(argument.name)
+        is_number = argument.shape.kind in ("integer", "number") and not roles.is_process_id(argument.name)
         return [each for each in clues.described_numbers(text) if abs(each) <= 10_000] if is_number else []
 
     def _sentences_about(self, argument: Argument) -> str:
@@ -199,7 +192,7 @@ class Chooser:
         if any(map(self.wants_new, self.signature.required)):
             return None
         texts = (each for each in self.signature.required if each.role is Role.TEXT)
-        return next((each for each in texts if SEEKING.isdisjoint(words(each.name))), None)
+        return next((each for each in texts if roles.SEEKING.isdisjoint(words(each.name))), None)
 
     def _new_values(self, argument: Argument) -> Iterator[Choice]:
         if argument.role is Role.PATH:
@@ -224,7 +217,7 @@ class Chooser:
         tables = [fact for fact in self._knowledge.facts if "table" in fact.topic and fact.role is Role.NAME]
         tables = [fact for fact in tables if re.fullmatch(r"[A-Za-z_]\w*", str(fact.seen))]
         tables.sort(key=lambda fact: fact.origin is not Origin.MADE)
-        for statement in languages.statements(tool.name, argument.about, tool.description):
+        for statement in samples.statements(tool.name, argument.about, tool.description):
             if not re.search(r"\{table|\{own", statement):
                 yield Choice(statement.format(new=self._new), Origin.NEW)
             for fact in tables[:2] if re.search(r"\{table|\{own", statement) else ():
@@ -235,7 +228,7 @@ class Chooser:
                     )
 
     def _from_facts(self, argument: Argument) -> list[Choice]:
-        if argument.shape.kind not in ("string", "integer", "number") or hints.is_process_id(argument.name):
+        if argument.shape.kind not in ("string", "integer", "number") or roles.is_process_id(argument.name):
             return []
         is_text, choices = argument.shape.kind == "string", []
         for score, fact in self._ranker.ranked(argument)[: 3 * _MAX_FACTS]:
@@ -262,10 +255,3 @@ class Chooser:
             ):
                 kept[key] = choice
         return list(kept.values())
-
-
-def _object_of(signature: Signature) -> str:
-    """What its verb acts on: `comment` in `add_issue_comment`, and `task` in `add_tasks_to_request`."""
-    named = words(signature.tool.name)
-    end = next((at for at, word in enumerate(named) if word in _PREPOSITIONS), len(named))
-    return next((singular(word) for word in reversed(named[:end]) if singular(word) in signature.nouns), "")

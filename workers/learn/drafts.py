@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from farm.jsontext import JsonObject
 from farm.meaning import Effect
+from farm.meaning.roles import Role
 from farm.schema.values import replaced
 from workers.calls.templates import escape
-from workers.learn.arguments import Argument, Role, Signature
+from workers.learn.arguments import Argument, Signature
 from workers.learn.choices import Choice, Chooser
 from workers.learn.facts import Origin
 from workers.learn.knowledge import Knowledge

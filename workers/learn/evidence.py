@@ -5,19 +5,15 @@ from dataclasses import replace
 
 from farm.jsontext import Json
 from farm.meaning import Effect
-from farm.meaning.words import words
+from farm.meaning.replies import may_be_a_miss
+from farm.meaning.roles import Role
 from farm.schema.values import at, replaced
-from workers.learn.arguments import Argument, Role
+from workers.learn.arguments import Argument
 from workers.learn.drafts import Draft
 from workers.learn.facts import Origin
 from workers.learn.session import Attempt, LearningSession
 
 _LONGEST_MISS = 300
-_NEGATIVE = re.compile(
-    r"^\W*$|\b(?:no|not|none|nothing|nobody|null|nil|never|unknown|missing|sorry|absent|undefined|nope)\b|n['’]t\b",
-    re.IGNORECASE,
-)
-_MAY_BE_EMPTY = frozenset({"list", "search", "find", "query", "count", "exists", "check", "has", "is", "all"})
 
 
 class Witness:
@@ -39,23 +35,21 @@ class Witness:
             if is_data and (miss := await self._miss(argument, draft, attempt)).reply and not miss.reply.ok:
                 return self._trust(draft, attempt)
             return attempt
-        if (len(text) > _LONGEST_MISS and not reads) or not (
-            reads or _NEGATIVE.search(_without_empty_members(text))
-        ):
+        if (len(text) > _LONGEST_MISS and not reads) or not (reads or may_be_a_miss(text)):
             return attempt
         miss = await self._miss(argument, draft, attempt)
         if miss.refusal is not None or miss.reply is None or not (pattern := _pattern_of(miss, argument)):
             return attempt
-        if not _MAY_BE_EMPTY.isdisjoint(words(signature.tool.name)) and not _names_it(miss, argument):
+        if signature.profile.may_find_nothing and not _names_it(miss, argument):
             return attempt
         if re.search(pattern, text) is None:
-            if _NEGATIVE.search(miss.reply.text) or draft.choices[argument].fact:
+            if may_be_a_miss(miss.reply.text) or draft.choices[argument].fact:
                 self._learn(draft, pattern)
             return attempt
         # It answers alike whether or not the thing exists. So does a tool that only computes, or an empty list.
         is_doubtful = draft.choices[argument].origin is not Origin.MADE or argument.role is Role.ID
         is_empty_list = text.strip() == "[]" and draft.choices[argument].strong
-        if _NEGATIVE.search(_without_empty_members(text)) and is_doubtful and not is_empty_list:
+        if may_be_a_miss(text) and is_doubtful and not is_empty_list:
             if draft.choices[argument].strong and not _names_it(miss, argument):
                 return attempt
             self._learn(draft, pattern)
@@ -94,11 +88,6 @@ def _value(miss: Attempt, argument: Argument) -> Json:
 
 def _names_it(miss: Attempt, argument: Argument) -> bool:
     return miss.reply is not None and str(_value(miss, argument)) in miss.reply.text
-
-
-def _without_empty_members(text: str) -> str:
-    """A null among other members is no sign of a miss."""
-    return re.sub(r'"\w+": ?null', "", text) if text.count('":') > 2 else text
 
 
 def _pattern_of(miss: Attempt, argument: Argument) -> str | None:

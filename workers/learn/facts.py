@@ -10,10 +10,10 @@ from itertools import islice
 from farm import jsontext
 from farm.client import Reply
 from farm.jsontext import Json
-from farm.meaning.words import singular, word_set, words
+from farm.meaning.roles import ROLE_OF_WORD, Role, topic_of_key
+from farm.meaning.words import singular, words
 from workers.calls.paths import BY_PATTERN
 from workers.calls.templates import as_json, escape
-from workers.learn.arguments import ROLE_OF_WORD, Role
 
 _MAX_VALUES = 60
 _MAX_TEXT = 20_000
@@ -89,15 +89,6 @@ class Fact:
     """Where `variable` is in that call's reply."""
 
 
-def topic_of(key: str) -> frozenset[str]:
-    return frozenset(singular(word) for word in words(key)) - _NO_TOPIC
-
-
-_NO_TOPIC = frozenset(ROLE_OF_WORD) | word_set(
-    "result data item value with the a new created added saved number available found"
-)
-
-
 def sightings(reply: Reply, ours: tuple[str, str] | None = None) -> list[Sighting]:
     """`ours` is a new name and its template. In a list, the record that holds that name is then read."""
     structured, text = reply.result.get("structuredContent"), reply.text[:_MAX_TEXT]
@@ -113,7 +104,7 @@ def sightings(reply: Reply, ours: tuple[str, str] | None = None) -> list[Sightin
         if 0 < len(str(each.value)) <= _LONGEST_VALUE and not re.search(
             r"(?:http|ftp|ws)s?://|\n", str(each.value)
         ):
-            distinct.setdefault((each.value, each.role, topic_of(each.key)), each)
+            distinct.setdefault((each.value, each.role, topic_of_key(each.key)), each)
     return sorted(distinct.values(), key=lambda each: not each.role.refers)[:_MAX_VALUES]
 
 
@@ -145,7 +136,7 @@ def _in_json(root: Json, ours: tuple[str, str] | None) -> Iterator[Sighting]:
                     pending.append((value[-1], f"{path}[-1]", key, parent))
         elif type(value) in (str, int):
             yield Sighting(
-                value, key if topic_of(key) else f"{parent} {key}", path, listed=path.endswith("]")
+                value, key if topic_of_key(key) else f"{parent} {key}", path, listed=path.endswith("]")
             )
             if isinstance(value, str) and " " in value and key.lower() in ("message", "result", "text"):
                 messages.append(value)

@@ -5,24 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from farm.jsontext import Json
-from farm.meaning import Effect
-from farm.meaning.words import singular, words
+from farm.meaning import Effect, roles, samples
+from farm.meaning.roles import Role
+from farm.meaning.words import singular, singular_words, words
 from farm.schema.values import at
 from workers.calls.paths import MISSING, pick
 from workers.calls.templates import escape
-from workers.learn import languages
-from workers.learn.arguments import Role
 from workers.learn.drafts import Draft
-from workers.learn.facts import Fact, Origin, Sighting, sightings, topic_of
+from workers.learn.facts import Fact, Origin, Sighting, sightings
 from workers.learn.knowledge import Knowledge
 from workers.learn.session import LearningSession, Playthrough
-
-# These also differ from call to call, and may happen to equal the id of a thing of the user's.
-_A_MEASURE = re.compile(
-    r"count|total|size|length|position|rank|page|remaining|version|revision|elapsed|bytes|\bnow\b|\bhave\b",
-    re.I,
-)
-_A_TIME = re.compile(r"time|date|_at$|created|updated|ms$", re.IGNORECASE)
 
 
 class Harvester:
@@ -41,7 +33,7 @@ class Harvester:
         for argument, choice in draft.choices.items():
             seen, role = at(arguments, argument.path), argument.role
             key = tuple(singular(word) for word in words(argument.name) if word not in ("new", "output"))
-            if role is Role.SQL and (table := languages.MAKES_TABLE.match(choice.template)):
+            if role is Role.SQL and (table := samples.MAKES_TABLE.match(choice.template)):
                 key, topic = ("table", "name"), frozenset({"table"})
                 yield Fact(table[1], seen.split()[2], Role.NAME, key, topic, Origin.MADE, name)
             elif choice.origin is Origin.GUESSED and role.refers:
@@ -59,7 +51,7 @@ class Harvester:
     ) -> Iterator[Fact]:
         """`earlier` holds another reply to the same call. `marker` is the variable of the new name to look for."""
         reply, nouns, new_name = played.replies[name], draft.signature.nouns, played.names.get(marker, "")
-        lists_tables = any(choice.template in languages.CATALOGUES for choice in draft.choices.values())
+        lists_tables = any(choice.template in samples.CATALOGUES for choice in draft.choices.values())
         is_making = draft.signature.effect.makes or (
             draft.signature.effect is Effect.CHANGES and new_name in reply.text
         )
@@ -95,9 +87,9 @@ class Harvester:
 
     def _may_be_ours(self, sighting: Sighting, fact: Fact) -> bool:
         text = str(fact.seen)
-        if _A_MEASURE.search(sighting.key.replace("account", "")):
+        if roles.is_a_measure(sighting.key):
             return False
-        if fact.role is Role.OTHER and (_A_TIME.search(sighting.key) or not re.fullmatch(r"[\w-]+", text)):
+        if fact.role is Role.OTHER and (roles.is_a_time(sighting.key) or not re.fullmatch(r"[\w-]+", text)):
             return False
         listed = (
             each for each in self._knowledge.facts if each.origin is Origin.FOUND and each.role is Role.ID
@@ -111,7 +103,7 @@ class Harvester:
         return replace(fact, template=f"${{{variable}}}", source=name, variable=variable, path=path)
 
     def _fact(self, sighting: Sighting, nouns: frozenset[str]) -> Fact:
-        topic, key = topic_of(sighting.key), tuple(map(singular, words(sighting.key)))
+        topic, key = roles.topic_of_key(sighting.key), singular_words(sighting.key)
         topic = topic & self._things or topic | nouns
         return Fact(escape(sighting.value), sighting.value, sighting.role, key, topic, Origin.FOUND)
 

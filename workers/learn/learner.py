@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 
 from farm.client import Tool
 from farm.jsontext import JsonObject
-from farm.meaning import Effect
+from farm.meaning import Effect, clues
 from farm.meaning.profile import nouns_in, things_in
 from farm.meaning.replies import ErrorText
+from farm.meaning.roles import Role
 from workers.calls import NAME_PREFIX
-from workers.learn import clues
-from workers.learn.arguments import Role, Signature
+from workers.learn.arguments import Signature
 from workers.learn.choices import Chooser, Surroundings
 from workers.learn.cleaning import Cleaner
 from workers.learn.drafts import Draft, Drafter

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from farm.meaning import Effect
+from farm.meaning.roles import Role
 from workers.calls.templates import references
-from workers.learn.arguments import Role
 from workers.learn.facts import Fact, Origin
 from workers.learn.harvest import Harvester
 from workers.learn.knowledge import Knowledge

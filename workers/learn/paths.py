@@ -5,13 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from farm.jsontext import Json
-from farm.meaning.words import singular, words
+from farm.meaning import clues, roles
+from farm.meaning.words import words
 from workers.calls.templates import escape
-from workers.learn import clues
-from workers.learn.arguments import FOLDER_WORDS, Argument, Signature
-
-_SAYS_FOLDER = re.compile(r"(?:(?!file)\w+ ){0,5}(?:directory|folder|repository)\b(?!.*\w\.[a-z]{2})", re.I)
-_WANTS_ABSOLUTE = re.compile(r"absolute|full path|outside|allowed dir", re.IGNORECASE)
+from workers.learn.arguments import Argument, Signature
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,12 +20,7 @@ class PathStyle:
     """The extension that most of the server's tools speak of."""
 
     def wants_folder(self, argument: Argument) -> bool:
-        named, nouns = set(map(singular, words(argument.name))), self.signature.nouns
-        if named & {"file", "filename", "filepath"}:
-            return False
-        if named & {"project", *FOLDER_WORDS} or _SAYS_FOLDER.match(argument.about):
-            return True
-        return "file" not in nouns and not FOLDER_WORDS.isdisjoint(nouns)
+        return roles.wants_folder(argument.name, argument.about, self.signature.nouns)
 
     def may_be_folder(self, argument: Argument) -> bool:
         return self.wants_folder(argument) or not re.search(r"(?i)file(?!s)", argument.name)
@@ -49,7 +41,7 @@ class PathStyle:
         types = [*clues.extensions_in(refusal), *self.file_types(argument, is_new)][:3]
         endings = [""] if self.wants_folder(argument) else [*(f".{each}" for each in types), ""]
         folders = [escape(folder.rstrip("/")) + "/" for folder in self.folders[:2]]
-        wants_absolute = _WANTS_ABSOLUTE.search(f"{argument.about} {refusal}")
+        wants_absolute = clues.WANTS_ABSOLUTE.search(f"{argument.about} {refusal}")
         for ending in endings:
             for folder in (*folders, "") if wants_absolute else ("", *folders):
                 yield folder + name + ending

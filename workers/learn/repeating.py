@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from farm.client import Reply
 from farm.meaning import Effect
+from farm.meaning.replies import did_nothing
 from workers.calls.templates import references
 from workers.learn.knowledge import Knowledge
 from workers.learn.session import Attempt, LearningSession, Playthrough
@@ -52,8 +53,7 @@ async def repeat(
 def _did_it_again(attempt: Attempt, first: Reply) -> bool:
     if attempt.refusal is not None or attempt.reply is None:
         return False
-    idle = re.compile(r"already|nothing to|no (?:occurrences|changes|match)", re.IGNORECASE)
-    return bool(idle.search(first.text[:300])) or not idle.search(attempt.reply.text[:300])
+    return did_nothing(first.text) or not did_nothing(attempt.reply.text)
 
 
 def _form(reply: Reply | None) -> str:

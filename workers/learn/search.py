@@ -1,22 +1,25 @@
 """Searches for a call that a tool carries out, by changing what each refusal points at."""
 
 import heapq
+import math
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice
 
-from farm.meaning import Effect
-from farm.meaning.words import singular, words
-from farm.schema.harmless import plain_values
+from farm.meaning import Effect, clues
+from farm.meaning.harmless import plain_values
+from farm.meaning.roles import Role
+from farm.meaning.words import singular_words, words
 from farm.schema.splices import Word
 from farm.schema.values import at
 from workers.calls.templates import escape
-from workers.learn.arguments import Argument, Role
+from workers.learn.arguments import Argument
 from workers.learn.choices import Choice
 from workers.learn.drafts import Draft, Drafter
 from workers.learn.facts import Origin
 from workers.learn.knowledge import Knowledge, KnownCall
+from workers.learn.scores import cost, score
 from workers.learn.session import Attempt
 
 _LONGEST_READ = 1500
@@ -24,8 +27,6 @@ _PATIENCE = 14
 """Tries in a row that may bring no new refusal."""
 _MAX_PRECEDING = 3
 _WORDS_FROM_CODE = 4
-_ABOUT_FILES = frozenset({"file", "path", "extension", "directory"})
-_ABOUT_FORM = re.compile(r"must|invalid|expected|such as|format", re.IGNORECASE)
 
 _Move = tuple[float, Draft | None, Argument | None]
 """Its cost, the draft that it leads to, and the argument that it changed."""
@@ -73,10 +74,12 @@ async def search(
             moves += _guessed(drafter, knowledge, draft, blamed, refusal)
             if best is None or (depth > best[0] and _linked(draft) >= _linked(best[1].draft)):
                 best = depth, TriedDraft(draft, attempt)
-        for cost, moved, argument in sorted(moves, key=lambda move: move[0]):
-            if moved is not None and identity(moved) not in queued and drafter.allows(moved):
+        for price, moved, argument in sorted(moves, key=lambda move: round(move[0], 6)):
+            if moved and price < math.inf and identity(moved) not in queued and drafter.allows(moved):
                 queued.add(identity(moved))
-                heapq.heappush(queue, (cost - 0.75 * depth, next(order), depth, moved, argument))
+                heapq.heappush(
+                    queue, (round(price + score(progress=depth), 6), next(order), depth, moved, argument)
+                )
     return best[1] if best else None
 
 
@@ -105,7 +108,7 @@ def _mentions(refusal: str, argument: Argument) -> int | None:
 
 def _blamed(draft: Draft, attempt: Attempt, refusal: str) -> list[Argument]:
     """Those whose value it quotes, then those that it names, then those of whose kind it speaks."""
-    said, ranked = set(map(singular, words(refusal))), []
+    said, ranked = set(singular_words(refusal)), []
     for argument in draft.choices:
         try:
             value = at(attempt.arguments, argument.path)
@@ -119,7 +122,7 @@ def _blamed(draft: Draft, attempt: Attempt, refusal: str) -> list[Argument]:
             ranked.append((0, refusal.find(value), argument))
         elif (place := _mentions(refusal, argument)) is not None:
             ranked.append((1, place, argument))
-        elif argument.topic & said or (argument.role is Role.PATH and said & _ABOUT_FILES):
+        elif argument.topic & said or (argument.role is Role.PATH and said & clues.ABOUT_FILES):
             ranked.append((2, 0, argument))
     return [argument for _, _, argument in sorted(ranked, key=lambda each: each[:2])]
 
@@ -128,12 +131,18 @@ def _as_told(drafter: Drafter, draft: Draft, blamed: list[Argument], refusal: st
     unsure = [each for each, choice in draft.choices.items() if choice.origin is Origin.GUESSED]
     for place, argument in enumerate(blamed or unsure[:3]):
         told = drafter.options(draft, argument, drafter.chooser.from_refusal(argument, refusal))
-        sure = (draft.choices[argument].strong or argument.role is Role.PATH) and not _ABOUT_FORM.search(
+        sure = (draft.choices[argument].strong or argument.role is Role.PATH) and not clues.ABOUT_FORM.search(
             refusal
         )
         for rank, choice in enumerate(told[:4]):
-            cost = 0.4 * rank + 0.3 * place + 2 * sure + 1.5 * (not blamed)
-            yield cost, draft.with_choice(argument, choice), argument
+            price = cost(
+                "as_told",
+                told_rank=rank,
+                told_place=place,
+                told_against_a_fact=sure,
+                told_of_no_argument=not blamed,
+            )
+            yield price, draft.with_choice(argument, choice), argument
 
 
 def _from_code(draft: Draft, words: Sequence[Word]) -> Iterator[_Move]:
@@ -142,11 +151,8 @@ def _from_code(draft: Draft, words: Sequence[Word]) -> Iterator[_Move]:
         if argument.shape.choices is None:
             fitting = (word for word in plain_values(words, argument.name) if argument.fits(word))
             for rank, word in enumerate(islice(fitting, _WORDS_FROM_CODE)):
-                yield (
-                    0.9 + 0.4 * rank,
-                    draft.with_choice(argument, Choice(escape(word), Origin.GUESSED)),
-                    None,
-                )
+                choice = Choice(escape(word), Origin.GUESSED)
+                yield cost("from_code", code_rank=rank), draft.with_choice(argument, choice), None
 
 
 def _guessed(
@@ -154,59 +160,91 @@ def _guessed(
 ) -> Iterator[_Move]:
     options = {argument: drafter.options(draft, argument) for argument in draft.choices}
     for argument, choices in options.items():
-        cost = 1 + 0.4 * blamed.index(argument) if argument in blamed else 3.0
+        price = (
+            cost("change_blamed", blamed_place=blamed.index(argument))
+            if argument in blamed
+            else cost("change_other")
+        )
         others = [choice for choice in choices if choice != draft.choices[argument]]
         for rank, choice in enumerate(others[:10]):
-            step_back = draft.choices[argument].strong * (not choice.strong or argument not in blamed)
-            yield cost + 0.5 * rank + 1.5 * step_back, draft.with_choice(argument, choice), argument
+            step_back = draft.choices[argument].strong and (not choice.strong or argument not in blamed)
+            yield (
+                price + score(guess_rank=rank, gives_up_a_fact=step_back),
+                draft.with_choice(argument, choice),
+                argument,
+            )
         # A thing that we have just made may be too empty, as a repository with no commit is.
         if argument.role is Role.PATH and draft.choices[argument].origin is Origin.MADE:
             existing = (choice for choice in others if choice.origin in (Origin.FOUND, Origin.GUESSED))
             yield from (
-                (2.2, draft.with_choice(argument, choice), argument) for choice in islice(existing, 1)
+                (cost("existing_path"), draft.with_choice(argument, choice), argument)
+                for choice in islice(existing, 1)
             )
     for rank in (1, 2):  # A refusal that names nothing may have several causes.
         moved = {
             each: found[rank] for each, found in options.items() if len(found) > rank and not found[0].strong
         }
-        yield 3 + rank, replace(draft, choices={**draft.choices, **moved}), None
+        yield (
+            cost("change_together", together_rank=rank),
+            replace(draft, choices={**draft.choices, **moved}),
+            None,
+        )
 
     absent = [each for each in draft.signature.arguments if each not in draft.choices]
     named = [each for each in absent if _mentions(refusal, each) is not None]
-    said = set(map(singular, words(refusal)))
+    said = set(singular_words(refusal))
     for argument in absent:
-        cost = 0.5 if argument in named else 1.8 if argument.topic & said else 4 - argument.role.refers
-        yield cost, drafter.adding(draft, [argument]), None
-    yield 0.8, drafter.adding(draft, named), None
+        move = "add_named" if argument in named else "add_on_topic" if argument.topic & said else "add_other"
+        yield (
+            cost(move, adds_a_thing=move == "add_other" and argument.role.refers),
+            drafter.adding(draft, [argument]),
+            None,
+        )
+    yield cost("add_all_named"), drafter.adding(draft, named), None
     unset = [each for each in absent if each.shape.stated("default") in ([], [None], [""])]
-    yield 2.4, drafter.adding(draft, [each for each in unset if not each.role.refers]), None
-    yield 3.2, drafter.adding(draft, unset), None
+    yield cost("add_all_plain"), drafter.adding(draft, [each for each in unset if not each.role.refers]), None
+    yield cost("add_all"), drafter.adding(draft, unset), None
 
     chain = knowledge.chain(draft.sources)
     for name, known in knowledge.calls.items() if len(draft.preceded_by) < _MAX_PRECEDING else ():
-        if name not in chain and (cost := _cost_of_preceding(known, draft, chain, refusal, said)):
-            yield cost, replace(draft, preceded_by=(*draft.preceded_by, name)), None
+        if name not in chain and (price := _cost_of_preceding(known, draft, chain, refusal, said)) < math.inf:
+            yield price, replace(draft, preceded_by=(*draft.preceded_by, name)), None
 
 
 def _cost_of_preceding(
     known: KnownCall, draft: Draft, chain: tuple[str, ...], refusal: str, said: set[str]
 ) -> float:
-    """How unlikely it is that this call makes the state that is missing. 0 where it cannot."""
+    """How unlikely it is that this call makes the state that is missing. Infinite where it cannot."""
     other, own = known.signature, draft.signature
-    if not known.call.writes or known.copy_of or other is own or other.effect is Effect.DELETES:
-        return 0
-    if not known.can_repeat:
-        return 0
+    if (
+        not (known.call.writes and known.can_repeat)
+        or known.copy_of
+        or other is own
+        or other.effect is Effect.DELETES
+    ):
+        return math.inf
     if chain and set(chain).isdisjoint(known.needs) and (known.needs or other.effect.makes):
-        return 0
+        return math.inf
     if other.tool.name in refusal or own.tool.name.replace("un", "", 1) == other.tool.name:
-        return 0.3
+        return cost("after_named")
     if other.effect is Effect.USES_UP:
-        return 0
+        return math.inf
     stems = {word[:5] for word in said if len(word) > 2}
-    theirs = {word[:5] for word in map(singular, words(other.tool.name))}
+    theirs = {word[:5] for word in singular_words(other.tool.name)}
     ours = {word[:5] for word in own.nouns.union(*(each.topic for each in draft.choices))}
-    extra = len(set(known.needs) - set(chain)) + len(theirs) / 4
-    cost = 0.6 if theirs & stems & ours else 1.0 if theirs & stems else 2.4 if theirs & ours else 3.5
-    is_described = other.tool.name in own.tool.description
-    return cost + 0.3 * extra + 0.4 * (not other.effect.makes) - 0.5 * is_described + 0.1
+    like = (
+        "like_both"
+        if theirs & stems & ours
+        else "like_refusal"
+        if theirs & stems
+        else "like_tool"
+        if theirs & ours
+        else "any"
+    )
+    return cost(
+        f"after_{like}",
+        more_calls=len(set(known.needs) - set(chain)),
+        longer_name=len(theirs),
+        makes_nothing=not other.effect.makes,
+        in_description=other.tool.name in own.tool.description,
+    )

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from farm.jsontext import JsonObject
+from farm.meaning.roles import Role
 from farm.schema import SchemaError
 from workers.calls.templates import references
-from workers.learn.arguments import Role
 from workers.learn.search import TriedDraft
 from workers.learn.session import LearningSession
 

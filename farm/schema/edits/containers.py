@@ -7,7 +7,7 @@ from itertools import cycle, islice
 from random import Random
 
 from farm.jsontext import Json, JsonObject
-from farm.schema import hints
+from farm.meaning import roles
 from farm.schema.edits.anywhere import nested
 from farm.schema.edits.edit import Category, Edit, Rank, constant
 from farm.schema.errors import SchemaError
@@ -112,7 +112,7 @@ def objects(site: Site) -> Iterator[Edit]:
         yield Edit(Rank.FIRST, Category.AWKWARD, "required-only", _required_only)
     if len(shape.names) > 1:
         yield Edit(Rank.LOW, Category.AWKWARD, "keys-reversed", lambda site, old: dict(reversed(old.items())))
-    for low, high in hints.ranges(shape.names)[:_MAX_RANGES]:
+    for low, high in roles.ranges(shape.names)[:_MAX_RANGES]:
         for name, equal in (("reversed", False), ("equal", True)):
             yield Edit(
                 Rank.FIRST, Category.AWKWARD, f"{name}:{brief(low, 40)}", partial(_range, low, high, equal)

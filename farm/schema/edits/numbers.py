@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from farm.jsontext import HugeNumber, Json
-from farm.schema import hints
+from farm.meaning import roles
 from farm.schema.edits.edit import Category, Edit, Rank, constant
 from farm.schema.scalars import as_number
 from farm.schema.shapes import Shape
@@ -49,7 +49,7 @@ def numbers(site: Site) -> Iterator[Edit]:
     shape = site.shape
     if shape.kind not in ("integer", "number") or shape.choices is not None:
         return
-    signals_others = hints.is_process_id(site.name)  # To kill(), 0 and -1 mean many processes.
+    signals_others = roles.is_process_id(site.name)  # To kill(), 0 and -1 mean many processes.
     seen = set()
     for rank, name, value in (*_near_bounds(shape), *_NUMBERS, *_whole_range(shape)):
         if (written := repr(value)) not in seen:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from random import Random
 
+from farm.meaning.formats import FORMATS
 from farm.schema import patterns
 from farm.schema.canaries import CANARIES
 from farm.schema.contrasts import CONTRASTS, Contrast
 from farm.schema.edits.edit import Category, Edit, Rank, constant
-from farm.schema.formats import FORMATS
 from farm.schema.scalars import resized
 from farm.schema.sites import Site
 from farm.schema.values import brief

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from farm.client import Reply
 from farm.jsontext import JsonObject
+from farm.meaning.roles import Role
 from workers.fuzz.cases.entries import GUIDED
 from workers.fuzz.cases.steps import Case
 from workers.fuzz.instrument.coverage import CodeMap
 from workers.fuzz.instrument.link import AgentLink, OwnCode
 from workers.fuzz.instrument.messages import Activity, CodePoint, Constant, Outline
-from workers.learn.arguments import Role
 from workers.learn.facts import sightings
 
 _ANSWER_SECS = 2.0

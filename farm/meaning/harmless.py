@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from farm.schema import hints
-from farm.schema.formats import with_reserved_hosts
-from farm.schema.sites import Site
-from farm.schema.splices import Word
+from farm.jsontext import Json
+from farm.meaning.formats import with_reserved_hosts
+from farm.meaning.roles import is_process_id
+from farm.meaning.words import words
 
 # Even a tool that only reads may hand these to a shell or a database.
 _DESTRUCTIVE = re.compile(
@@ -43,24 +43,24 @@ def harmless_word(word: str, read_only: bool, *, may_delete: bool = False) -> st
     return word + "example.invalid/" if word.endswith("://") else str(with_reserved_hosts(word))
 
 
-def plain_values(words: Iterable[Word], name: str) -> Iterator[Word]:
+def plain_values(constants: Iterable[Json], name: str) -> Iterator[Json]:
     """Those that any tool may get as the whole of the argument `name`."""
-    for word in () if hints.is_process_id(name) or not _AIMED.isdisjoint(hints.words(name)) else words:
+    for word in () if is_process_id(name) or not _AIMED.isdisjoint(words(name)) else constants:
         if not isinstance(word, str) or (harmless_word(word, False) == word and _PLAIN.fullmatch(word)):
             yield word
 
 
-def takes_words(site: Site, read_only: bool) -> bool:
-    return site.format not in _ADDRESSES and (read_only or not hints.is_process_id(site.name))
+def takes_words(name: str, text_format: str | None, read_only: bool) -> bool:
+    return text_format not in _ADDRESSES and (read_only or not is_process_id(name))
 
 
-def is_harmless(text: str, site: Site, read_only: bool) -> bool:
+def is_harmless(text: str, name: str, text_format: str | None, read_only: bool) -> bool:
     """Words that are harmless alone may not be so together, or in this place."""
-    if site.format and site.format.startswith(("ur", "iri")):
+    if text_format and text_format.startswith(("ur", "iri")):
         return bool(_RESERVED_URL.match(text))
     if _OTHER_HOST.search(text) or with_reserved_hosts(text) != text:
         return False
-    is_a_command = not _COMMANDS.isdisjoint(hints.words(site.name))
+    is_a_command = not _COMMANDS.isdisjoint(words(name))
     return read_only or not (
         _LEAVES_ITS_FOLDER.search(text) or (is_a_command and not _ONE_WORD.fullmatch(text))
     )

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 
 from farm.jsontext import Json
-from farm.schema.formats import FORMATS, with_reserved_hosts
+from farm.meaning.formats import FORMATS, with_reserved_hosts
+from farm.meaning.words import word_set
 
 _LONGEST_READ = 2000
 _PICTURE = re.compile(
@@ -50,6 +51,28 @@ _BOUND = re.compile(
 )
 _LENGTH = re.compile(r"(?:at least|minimum(?: length)?(?: of)?|longer than) (\d{1,3}) char", re.IGNORECASE)
 
+_NAME = r"""['"`]?([A-Za-z_]\w{1,40})['"`]?"""
+_QUOTED_NAME = r"""['"`]([A-Za-z_]\w{1,40})['"`]"""
+_ASKED = re.compile(
+    rf"{_QUOTED_NAME} (?:is (?:a )?|(?:field|parameter|argument|key) is )(?:required|missing)"
+    rf"|\b(?:missing|requires?|must (?:have|include|contain|provide))(?: an?| the)?(?: required)?"
+    rf"(?: (?:field|parameter|argument|key|property)s?(?:\(s\))?:? {_NAME}|:? {_QUOTED_NAME})"
+    rf"(?:(?:,| and|, and) {_NAME})?"
+    rf"|(?:^|[\s,]){_NAME}(?:: Required|\s+Field required)|^(?:\w+: )?{_NAME} is required|KeyError: {_QUOTED_NAME}",
+    re.IGNORECASE | re.MULTILINE,
+)
+_EXAMPLE_CUE = re.compile(
+    r"\b(?:e\.g\b|eg\b|examples?\b|for instance|such as|like\b|one of|defaults?\b)", re.I
+)
+_BARE_EXAMPLE = re.compile(r"(?:e\.g\.|[Ee]xample:)[,:]? ([\w/.:+@#-]*\w)(?:[,)]|\.?$| or )")
+_QUOTED_EXAMPLE = re.compile(r"""(?<!\w)(["'`])([^\s"'`][^\n]{0,79}?)\1(?!\w)""")
+
+# What a refusal is about.
+NO_SUCH_THING = re.compile(r"not found|no such|not exist|\bavailable\b|\bexisting\b", re.IGNORECASE)
+ABOUT_FORM = re.compile(r"must|invalid|expected|such as|format", re.IGNORECASE)
+ABOUT_FILES = word_set("file path extension directory")
+WANTS_ABSOLUTE = re.compile(r"absolute|full path|outside|allowed dir", re.IGNORECASE)
+
 _FILE_TYPES = {
     "docx": "word|docx",
     "xlsx": "excel|workbook|spreadsheet|xlsx",
@@ -82,6 +105,20 @@ def described_values(text: str) -> list[Json]:
         for value in with_reserved_hosts(found)
         if not re.search(r"\.\.|^[/~]|\$\{|^$|^(?:Invalid|Error|Expected|Required)$", value)
     ]
+
+
+def missing_names(refusal: str) -> list[str]:
+    return list(dict.fromkeys(name for groups in _ASKED.findall(refusal[:1500]) for name in groups if name))[
+        :4
+    ]
+
+
+def quoted_examples(description: str) -> list[Json]:
+    """Only those that it calls examples, which are safe to send untried."""
+    if (cue := _EXAMPLE_CUE.search(description)) is None:
+        return []
+    quoted = [text for _, text in _QUOTED_EXAMPLE.findall(description, cue.end())]
+    return list(with_reserved_hosts((quoted or _BARE_EXAMPLE.findall(description))[:8]))
 
 
 def pictured_values(text: str) -> list[Json]:
