@@ -1,6 +1,6 @@
 """What was learned, as the content of a scenario file."""
 
-from farm.jsontext import Json, JsonObject
+from farm.jsontext import Json, JsonObject, rebuild
 from workers.calls import Call
 from workers.calls.templates import Slot
 from workers.learn.layout import lay_out
@@ -27,8 +27,4 @@ def learned_scenario(learned: Learned) -> JsonObject:
 
 
 def written(template: Json) -> Json:
-    if isinstance(template, dict):
-        return {key: written(member) for key, member in template.items()}
-    if isinstance(template, list):
-        return list(map(written, template))
-    return f"${{{template.name}}}" if isinstance(template, Slot) else template
+    return rebuild(template, lambda slot: f"${{{slot.name}}}", only=Slot)

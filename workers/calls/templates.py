@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import Literal
 
 from farm import jsontext
-from farm.jsontext import Json, JsonObject
+from farm.jsontext import Json, JsonObject, rebuild, walk
 
 REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)\}")
 """`$${` stands for a plain `${`."""
@@ -30,13 +31,11 @@ class Slot:
 
 def references(value: Json) -> Iterator[str]:
     """Their names. An empty one is given as a space, so that `any` sees it."""
-    if isinstance(value, Slot):
-        yield value.name
-    elif isinstance(value, str):
-        yield from (match[1].strip() or " " for match in REFERENCE.finditer(value) if match[1] is not None)
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from references(item)
+    for _, leaf in walk(value):
+        if isinstance(leaf, Slot):
+            yield leaf.name
+        elif isinstance(leaf, str):
+            yield from (match[1].strip() or " " for match in REFERENCE.finditer(leaf) if match[1] is not None)
 
 
 def whole_reference(text: str) -> str | None:
@@ -46,19 +45,15 @@ def whole_reference(text: str) -> str | None:
 
 def escape(value: Json) -> Json:
     """The template that `fill` turns into this very value."""
-    if isinstance(value, dict):
-        return {key: escape(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(escape, value))
-    return value.replace("${", "$${") if isinstance(value, str) else value
+    return rebuild(value, lambda text: text.replace("${", "$${"), only=str)
 
 
 def fill(value: Json, look_up: Callable[[str], Json]) -> Json:
     """A string that is one reference and nothing else becomes the value itself, of whatever type."""
-    if isinstance(value, dict):
-        return {key: fill(item, look_up) for key, item in value.items()}
-    if isinstance(value, list):
-        return [fill(item, look_up) for item in value]
+    return rebuild(value, partial(_filled, look_up))
+
+
+def _filled(look_up: Callable[[str], Json], value: Json) -> Json:
     if isinstance(value, Slot):
         return value.shape(look_up(value.name))
     if not isinstance(value, str) or "${" not in value:
@@ -90,10 +85,10 @@ def compile_fill(template: Json) -> Callable[[JsonObject], Json]:
 
 def rename(value: Json, template_for: Callable[[str], str]) -> Json:
     """The template with each reference replaced by another template. A Slot's must be a whole reference."""
-    if isinstance(value, dict):
-        return {key: rename(item, template_for) for key, item in value.items()}
-    if isinstance(value, list):
-        return [rename(item, template_for) for item in value]
+    return rebuild(value, partial(_renamed, template_for))
+
+
+def _renamed(template_for: Callable[[str], str], value: Json) -> Json:
     if isinstance(value, Slot):
         return Slot(whole_reference(template_for(value.name)) or value.name, value.wants)
     if not isinstance(value, str):

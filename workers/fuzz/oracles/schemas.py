@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from farm.jsontext import Json
+from farm.jsontext import Json, walk
 from farm.protocol.revisions import REVISIONS
 from farm.schema import Schema, Violation
 from farm.schema.values import Path, at, pointer, replaced
@@ -103,11 +103,7 @@ def _is_convertible(value: Json) -> bool:
 
 
 def _convertible_places(value: Json, path: Path) -> Iterator[Path]:
-    if isinstance(value, dict | list):
-        for step, member in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _convertible_places(member, (*path, step))
-    elif _is_convertible(value):
-        yield path
+    return (path + inner for inner, member in walk(value) if _is_convertible(member))
 
 
 def _is_beyond_doubt(violation: Violation, arguments: Json) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from farm.client import Tool
-from farm.jsontext import Json
+from farm.jsontext import Json, walk
 from farm.schema import hints
 from workers.fuzz.execute.transcript import Transcript
 from workers.fuzz.instrument.messages import SinkCall
@@ -70,7 +70,7 @@ def _is_injected(call: SinkCall, transcript: Transcript, contracts: Contracts) -
         return False
     for exchange in transcript.exchanges:
         contract = contracts.of(exchange)
-        for name, value in _carriers(exchange.params.get("arguments", exchange.params), ""):
+        for name, value in _carriers(exchange.params.get("arguments", exchange.params)):
             if not _is_its_job(contract.tool if contract else None, name, value, call):
                 return True
     return False
@@ -80,17 +80,14 @@ def _expanded(inert: re.Match[str]) -> str:
     return re.sub(r"\\.", " ", inert[1]) if inert.lastindex else " "
 
 
-def _carriers(value: Json, name: str) -> Iterator[tuple[str, str]]:
+def _carriers(value: Json) -> Iterator[tuple[str, str]]:
     """The strings that hold a canary, each with its argument's name."""
-    pending = [(name, value)]
-    while pending:
-        name, value = pending.pop()
-        if isinstance(value, dict):
-            pending += [*value.items(), *((name, key) for key in value)]
-        elif isinstance(value, list):
-            pending += [(name, item) for item in value]
-        elif isinstance(value, str) and "1337" in value:
-            yield name, value
+    for path, member in walk(value):
+        names = ["", *(step for step in path if isinstance(step, str))]
+        if path and isinstance(key := path[-1], str) and "1337" in key:
+            yield names[-2], key
+        if isinstance(member, str) and "1337" in member:
+            yield names[-1], member
 
 
 def _is_its_job(tool: Tool | None, name: str, value: str, call: SinkCall) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from farm import jsontext
-from farm.jsontext import Json
+from farm.jsontext import Json, walk
 from farm.protocol.messages import as_list, as_object, as_text
 
 _LONGEST_READ = 4000
@@ -15,15 +15,7 @@ _VARYING = re.compile(r"""(?<!\w)(['"`]).*?(\1|$)|\S*[\d/\\]\S*|[{\[(=].*""")
 
 
 def strings_in(value: Json) -> Iterator[str]:
-    pending = [value]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict):
-            pending += item.values()
-        elif isinstance(item, list):
-            pending += item[:_MAX_ECHOES]
-        elif isinstance(item, str):
-            yield item
+    return (item for _, item in walk(value, width=_MAX_ECHOES) if isinstance(item, str))
 
 
 def _longest_first(echoes: set[str]) -> list[str]:

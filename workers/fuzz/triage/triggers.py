@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from farm.jsontext import HugeNumber, Json
+from farm.jsontext import HugeNumber, Json, walk
 from farm.schema import ABSENT, hints
 from farm.schema.values import Path, at, kind_of, pointer, replaced
 
@@ -163,13 +163,10 @@ def _values_at(value: Json, path: Path) -> Iterator[Json]:
 
 
 def _keys_and_leaves(value: Json) -> Iterator[Json]:
-    pending = [value]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict | list):
-            pending += [*item, *item.values()] if isinstance(item, dict) else item[:100]
-        else:
-            yield item
+    for path, member in walk(value, width=100):
+        yield from (key for key in path[-1:] if isinstance(key, str))
+        if not isinstance(member, dict | list):
+            yield member
 
 
 def names_changed(usual: Json, value: Json) -> tuple[str, ...]:
