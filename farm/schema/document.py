@@ -92,6 +92,14 @@ class Document:
         for node in self._nodes:
             self._fan_out(node, sizes, ())
 
+    def written_out(self) -> Iterator[JsonObject]:
+        """Each subschema, once for every way that leads to it. A recursive schema's never end."""
+        pending = [self.root]
+        while pending:
+            if isinstance(node := pending.pop(), dict):
+                yield node
+                pending += [self.targets.get(id(node)), *(child for _, child in self._children(node))]
+
     def _load(self) -> None:
         self._check_form(self.root, ())
         registry: Any = referencing.Registry()

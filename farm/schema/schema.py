@@ -9,7 +9,7 @@ from farm.jsontext import Json
 from farm.schema.emptiness import why_empty
 from farm.schema.errors import SchemaError, Unsatisfiable
 from farm.schema.generator import DeadEnd, Generator
-from farm.schema.quick import Check, surely_valid
+from farm.schema.quick import surely_valid
 from farm.schema.repair import repaired
 from farm.schema.shapes import Model
 from farm.schema.validation import Verdict, Violation
@@ -81,8 +81,8 @@ class Schema:
         return [] if self._surely_valid(value) else list(self.verdict(value).violations)
 
     @cached_property
-    def _surely_valid(self) -> Check:
-        return surely_valid(self.raw)
+    def _surely_valid(self) -> Callable[[Json], bool]:
+        return surely_valid(self.model.document)
 
     def verdict(self, value: Json) -> Verdict:
         """The violations, and the reason if judging stopped early.
