@@ -83,12 +83,20 @@ def read_bytes(path: Path, what: str, limit: int) -> bytes:
     return content
 
 
+def read_text(path: Path, what: str, limit: int) -> str:
+    try:
+        return read_bytes(path, what, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise FarmError(f"{path}:{line}: this is not UTF-8 text. Save the {what} as UTF-8.") from None
+
+
 def read_report(path: Path, kind: str, report_type: type[R]) -> R:
     return read_any_report(path, {kind: report_type})
 
 
 def read_any_report(path: Path, by_kind: Mapping[str, type[R]]) -> R:
-    content = read_bytes(path, "report", MAX_REPORT_BYTES)
+    content = read_text(path, "report", MAX_REPORT_BYTES)
     try:
         value = jsontext.loads(content)
     except ValueError as error:

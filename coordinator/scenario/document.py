@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from coordinator.scenario.mistakes import Place, ScenarioError, quote, read_text
+from coordinator.reports.files import read_text
+from coordinator.scenario.mistakes import Place, ScenarioError, quote
 from farm import jsontext
 from farm.jsontext import Json
 

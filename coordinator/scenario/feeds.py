@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from coordinator.scenario.mistakes import Place, ScenarioError, nearest, quote, read_text
+from coordinator.reports.files import read_text
+from coordinator.scenario.mistakes import Place, ScenarioError, nearest, quote
 
 MAX_BYTES = 16 << 20
 MAX_RECORDS = 200_000

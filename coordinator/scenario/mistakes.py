@@ -1,11 +1,9 @@
 """Mistakes in a scenario or its feeds, each with its place."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from coordinator.reports.files import read_bytes
 from coordinator.reports.text import printable, shorten
 from coordinator.target.selection import suggest
 from farm.errors import FarmError
@@ -61,12 +59,3 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 def quote(text: str) -> str:
     return repr(shorten(text, 80))
-
-
-def read_text(path: Path, what: str, limit: int) -> str:
-    content = read_bytes(path, what, limit)
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        place = Place.after(path, error.object[: error.start].decode(error.encoding, "replace"))
-        raise ScenarioError((place, f"this is not UTF-8 text. Save the {what} as UTF-8.")) from None

@@ -22,7 +22,7 @@ def save(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_claude_desktop(save, encoding):
     assert target_from_config(save(DESKTOP, encoding=encoding)) == FILES
 
@@ -92,7 +92,8 @@ def test_an_env_file_is_read_and_env_overrides_it(save):
     ("content", "encoding", "words"),
     [
         (None, None, r"Cannot read the envFile \S+/.env: No such file"),
-        ("KEY=café", "cp1252", r"The envFile \S+/.env is not UTF-8"),
+        ("KEY=café", "cp1252", r"/.env:1: .*Save the envFile as UTF-8"),
+        ("KEY=a", "utf-16", "Save the envFile as UTF-8"),
         ("A=1\n\n\nKEY='hunter22\n", "utf-8", r"Line 4 of the envFile \S+/.env is not NAME=VALUE.$"),
     ],
 )
@@ -101,13 +102,6 @@ def test_a_bad_env_file_is_the_one_named(save, content, encoding, words):
         save(content, ".env", encoding)
     with pytest.raises(FarmError, match=words):
         target_from_config(save({"servers": {"one": {"command": "node", "envFile": ".env"}}}))
-
-
-def test_an_env_file_from_powershell(save):
-    save("KEY=café\r\n", ".env", "utf-16")
-    assert target_from_config(save({"servers": {"a": {"command": "sh", "envFile": ".env"}}})).env == {
-        "KEY": "café"
-    }
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def read(tmp_path, text, encoding="utf-8"):
             "Our users, May\r\n\r\nname;Token;Header: X-Tenant\r\nada; Bearer t-1 ;acme\r\nbob;t-2;\r\n;;",
             "utf-8-sig",
         ),
-        ('name\ttoken\theader:X-Tenant\n"ada"\tt-1\tacme\nbob\tt-2\t\n', "utf-16"),
+        ('name\ttoken\theader:X-Tenant\n"ada"\tt-1\tacme\nbob\tt-2\t\n', "utf-8"),
     ],
 )
 def test_each_row_gives_its_own_headers_in_place_of_the_targets(tmp_path, text, encoding):

@@ -1,15 +1,15 @@
 """Reading a client's file, and finding the servers in it."""
 
 import io
-import json
 import re
 import tomllib
 from pathlib import Path
 
+import rapidjson
 from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
-from coordinator.reports.files import read_bytes
+from coordinator.reports.files import read_text
 from farm.errors import FarmError
 from farm.jsontext import JsonObject
 from farm.protocol.messages import as_object
@@ -17,22 +17,22 @@ from farm.protocol.messages import as_object
 SERVER_KEYS = ("context_servers", "mcp_servers", "servers", "mcpServers")
 
 _MAX_BYTES = 16 << 20
-# Editors allow comments and trailing commas. Strings are matched first, so that they stay whole.
-_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.S)
-_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*+[}\]])")
+_AS_EDITORS_ALLOW = rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS
 
 
 def read_document(path: Path) -> JsonObject:
-    text, is_toml = _read_text(path, "config file"), path.suffix.lower() == ".toml"
+    text, is_toml = read_text(path, "config file", _MAX_BYTES), path.suffix.lower() == ".toml"
     try:
-        if is_toml:
-            return tomllib.loads(text)
-        for pattern in (_COMMENT, _TRAILING_COMMA):
-            text = pattern.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
-        return as_object(json.loads(text))
+        return (
+            tomllib.loads(text) if is_toml else as_object(rapidjson.loads(text, parse_mode=_AS_EDITORS_ALLOW))
+        )
     except (ValueError, RecursionError) as error:
-        raise FarmError(f"The config file {path} is not {'TOML' if is_toml else 'JSON'}: {error}.") from None
+        why = re.sub(r"offset (\d+)", lambda at: _line_at(text, int(at[1])), str(error)).rstrip(".")
+        raise FarmError(f"The config file {path} is not {'TOML' if is_toml else 'JSON'}: {why}.") from None
+
+
+def _line_at(text: str, byte: int) -> str:
+    return f"line {len(text.encode()[: byte + 1].splitlines())}"
 
 
 def servers_in(document: JsonObject) -> JsonObject:
@@ -47,7 +47,7 @@ def servers_in(document: JsonObject) -> JsonObject:
 
 
 def read_env_file(path: Path) -> dict[str, str]:
-    text = _read_text(path, "envFile")
+    text = read_text(path, "envFile", _MAX_BYTES)
     for statement in parse_stream(io.StringIO(text)):
         if statement.error:  # The line is not quoted, since it may hold a secret.
             before = statement.original.string.partition(statement.original.string.strip())[0]
@@ -56,11 +56,3 @@ def read_env_file(path: Path) -> dict[str, str]:
     return {
         name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value is not None
     }
-
-
-def _read_text(path: Path, what: str) -> str:
-    content = read_bytes(path, what, _MAX_BYTES)
-    try:
-        return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
-    except UnicodeError as error:
-        raise FarmError(f"The {what} {path} is not UTF-8: {error}. Save it as UTF-8.") from None

@@ -95,7 +95,6 @@ def test_the_manuals_examples_are_sound(tmp_path):
         ("calls:\n\t- tool: a", "2:1", "Indent with spaces"),
         ("calls: [{tool: a, args: {x: ${n}}}]", "1:30", "needs quotes"),
         ("calls: [{tool: a\x00}]", "1:17", "U+0000"),
-        (b"calls:\n- tool: caf\xe9\n", "2:12", "Save the scenario as UTF-8"),
         ("calls: [tool: a]\n---\ncalls: []", "3:1", "a second document"),
         ("calls:\n- tool: a\n  tool: b", "3:3", "given twice: first on line 2"),
         ("calls:\n- tool: a\n  prompt: b", "3:3", "prompt cannot go with tool"),
@@ -181,7 +180,7 @@ def test_yaml_and_json_say_the_same(tmp_path):
     "content",
     [
         b"\xef\xbb\xbfuser_id,name\r\n007,Zo\xc3\xab\r\n8,Jo\r\n",
-        "user_id\tname\n007\tZoë\n8\tJo".encode("utf-16"),
+        "user_id\tname\n007\tZoë\n8\tJo".encode(),
         "sep=;\rUser ID;Name;\r007;Zoë;\r;;\r8;Jo;\r".encode(),
         'Users, 2026\n\nname, user_id\n"Zoë", 007 \nname, user_id\nJo, "8"\n'.encode(),
     ],
@@ -223,3 +222,10 @@ def test_whole_weights_are_exact_and_evenly_spread(weights):
 def test_other_weights():
     assert Counter(deal([0.7, 0.2, 0.1])) == {0: 7, 1: 2, 2: 1}
     assert Counter(deal([10**9, 1e-9])) == {0: MAX_TURNS, 1: 1}
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2), ("utf-16", 1)])
+def test_text_that_is_not_utf_8_is_refused_with_its_line(tmp_path, encoding, line):
+    (path := tmp_path / "s.yaml").write_text("calls:\n- tool: café\n", encoding)
+    with pytest.raises(FarmError, match=f"s.yaml:{line}: .*Save the scenario as UTF-8"):
+        read_scenario(path)
