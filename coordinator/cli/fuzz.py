@@ -12,7 +12,7 @@ EXAMPLES = """Examples:
 
 gauntlet-farm fuzz --stdio -- gauntlet-farm mock
 
-gauntlet-farm fuzz --http URL --read-only --json fuzz.json
+gauntlet-farm fuzz --http URL --json fuzz.json
 
 gauntlet-farm fuzz --baseline fuzz.json --fail-on medium --http URL"""
 

@@ -13,7 +13,7 @@ EXAMPLES = """Examples:
 
 gauntlet-farm storm --stdio -- python server.py
 
-gauntlet-farm storm --http http://localhost:8000/mcp --actors 4
+gauntlet-farm storm --http http://localhost:8000/mcp -- python server.py
 
 gauntlet-farm storm --http URL --rate 500 --threshold-p95-ms 250
 

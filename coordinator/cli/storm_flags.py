@@ -44,13 +44,17 @@ class TrafficFlags:
         Literal["even", "poisson"] | None,
         flag(LOAD, "At a fixed rate: even (default) or poisson.", metavar="KIND"),
     ] = None
-    threshold_p95_ms: Annotated[float | None, flag(GATES, "The highest p95.", metavar="X")] = None
-    threshold_p99_ms: Annotated[float | None, flag(GATES, "The highest p99.", metavar="X")] = None
+    threshold_p95_ms: Annotated[float | None, flag(GATES, "Fail if a tool's p95 is higher.", metavar="X")] = (
+        None
+    )
+    threshold_p99_ms: Annotated[float | None, flag(GATES, "Fail if a tool's p99 is higher.", metavar="X")] = (
+        None
+    )
     threshold_first_progress_ms: Annotated[
         float | None, flag(GATES, "The highest p95 until a call's first progress, or its reply.", metavar="X")
     ] = None
     max_error_rate: Annotated[
-        float | None, flag(GATES, "The highest error rate, in percent.", metavar="PCT")
+        float | None, flag(GATES, "Fail if more of a tool's calls are errors.", metavar="PCT")
     ] = None
     prometheus: Annotated[
         str | None,

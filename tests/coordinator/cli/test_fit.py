@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -46,6 +47,14 @@ def test_help_is_grouped_has_examples_and_fits(command):
     text = run(command, "--help", env={"COLUMNS": "80"}).stdout
     assert "\nTarget:\n" in text and f"\n  gauntlet-farm {command} " in text
     assert max(map(len, text.splitlines())) <= 80
+
+
+@pytest.mark.parametrize("command", ["storm", "capacity", "fuzz"])
+def test_help_opens_with_the_everyday_flags_and_lists_none_twice(command):
+    first, _, panels = run(command, "--help").stdout.partition("\n  gauntlet-farm ")
+    everyday, others = (re.findall(r"^  (--[\w-]+)", part, re.M) for part in (first, panels))
+    assert everyday[:2] == ["--stdio", "--http"] and "--allow-writes" in everyday and len(everyday) <= 16
+    assert "--ca-cert" in others and len({*everyday, *others}) == len(everyday) + len(others)
 
 
 def test_help_imports_nothing_heavy():
