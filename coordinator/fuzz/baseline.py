@@ -1,60 +1,82 @@
-"""Which of a run's causes an earlier report accepts, however it grouped and named them."""
+"""The fingerprints of the faults that a baseline accepts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
-from coordinator.reports.fuzz.report import Finding
-from workers.fuzz.cases.steps import Case, CaseKind
-from workers.fuzz.oracles.wording import gist
-from workers.fuzz.triage.faults import Fault, FaultId
-from workers.fuzz.triage.identity import alias_if_shared, aliases, fingerprint
+from coordinator.fuzz.findings import FaultLog
+from coordinator.fuzz.options import FuzzOptions
+from coordinator.reports.fuzz.report import Finding, FuzzReport
+from coordinator.run.context import Run
+from farm.protocol.messages import as_object
+from farm.schema import ABSENT
+from workers.fuzz.contract import (
+    SEVERITIES,
+    CaseRunner,
+    Cause,
+    Fault,
+    NotJudged,
+    NotReplayed,
+    Replay,
+    ServerGone,
+    Symptom,
+    fingerprint,
+)
 
-_WORDS_COMPARED = 12
+
+async def accepted_by(
+    baseline: FuzzReport, run: Run[FuzzOptions], log: FaultLog, runner: CaseRunner
+) -> set[str]:
+    """An agent gives faults other fingerprints, so a baseline of the other kind of run is migrated too."""
+    accepted = {each for finding in baseline.findings for each in finding.faults}
+    is_other_kind = (baseline.coverage is None) != (runner.observer is None)
+    for stored in (each for each in baseline.findings if is_other_kind or not each.faults):
+        causes = [cause for cause in log.causes() if not accepted.issuperset(log.members(cause))]
+        try:
+            accepted |= await run.unless_interrupted(_migrated(stored, causes, log, runner)) or set()
+        except (NotReplayed, NotJudged, ServerGone, ValueError) as why:
+            run.warn("baseline", f"The baseline's {stored.fingerprint} could not be replayed: {why}.")
+    return accepted
 
 
-def accepted(causes: Mapping[FaultId, Sequence[Fault]], baseline: Sequence[Finding]) -> set[FaultId]:
-    """`causes` has every sighting of each that was triaged."""
-    found, unmatched = set(), []
-    of_today, of_any_release = (
-        {
-            root: {fingerprint(root)}.union(*(aliases(fault, formerly=formerly) for fault in faults))
-            for root, faults in causes.items()
+async def _migrated(stored: Finding, causes: Sequence[Cause], log: FaultLog, runner: CaseRunner) -> set[str]:
+    """Today's fingerprints of a finding that has none, which its steps show unless its own still holds."""
+    unchanged = [cause for cause in log.causes() if fingerprint(cause.id) == stored.fingerprint]
+    if not causes or (unchanged and stored.faults):
+        return set()
+    symptoms = [] if unchanged else await _replayed(stored, runner)
+    accepted: set[str] = set()
+    for cause in unchanged or causes:
+        members = {
+            name: faults
+            for name, faults in log.members(cause).items()
+            if not stored.subject or faults[0].id.subject in (None, stored.subject, *stored.subjects)
         }
-        for formerly in (False, True)
-    )
-    for stored in baseline:
-        names = of_any_release if stored.owner is None else of_today
-        matches = {
-            root
-            for root, faults in causes.items()
-            if stored.fingerprint in names[root] or any(_was_shared(stored, fault) for fault in faults)
+        shown = {
+            name
+            for name, faults in members.items()
+            for fault in faults
+            if _is_set_off(fault, stored) and (unchanged or any(map(fault.symptom.is_like, symptoms)))
         }
-        found |= matches
-        if not matches and stored.owner is None:
-            unmatched.append(stored)
-    # 0.1.0, which stored no owner, read some tracebacks wrongly, so its causes cannot all be worked out again.
-    # Each of its findings then accepts one cause that it describes.
-    for stored in unmatched:
-        left = (root for root, faults in causes.items() if any(_describes(stored, fault) for fault in faults))
-        found.update([root for root in left if root not in found][:1])
-    return found
+        # It has steps for only one of its faults, but cannot have held more than it was seen times.
+        accepted |= set(members) if (unchanged or shown) and len(members) <= stored.occurrences else shown
+    return accepted
 
 
-def _was_shared(stored: Finding, fault: Fault) -> bool:
-    return fault.id.subject in stored.subjects and stored.fingerprint == alias_if_shared(fault)
+async def _replayed(stored: Finding, runner: CaseRunner) -> list[Symptom]:
+    def is_its_own(symptom: Symptom) -> bool:
+        # The first release, which stored no owner, rated some faults higher under another rule.
+        is_milder = SEVERITIES.index(symptom.rule.severity) < SEVERITIES.index(stored.severity)
+        return symptom.rule.name == stored.rule or (stored.owner is None and is_milder)
+
+    replay = Replay(runner, stored.steps)
+    await runner.keeper.use_agent(stored.kind not in ("crash", "hang", "leak"))
+    return await replay.symptoms(is_its_own, {}, None)
 
 
-def _describes(stored: Finding, fault: Fault) -> bool:
-    symptom, case = fault.symptom, fault.case
-    if not symptom.goes_by(stored.rule):
-        return False
-    if stored.subject is not None and stored.subject != case.subject and fault.id.subject is not None:
-        return False
-    if not case.varies_arguments:
-        return stored.category == case.category
-    again = Case((), stored.category, "", stored.subject, stored.arguments, case.origin, CaseKind.ARGUMENTS)
-    if stored.arguments is not None and (
-        stored.arguments == case.arguments or fault.known.is_set_off_by(again)
-    ):
+def _is_set_off(fault: Fault, stored: Finding) -> bool:
+    """A fault that the server says nothing about is known only by its input."""
+    if fault.symptom.signature:
         return True
-    words = gist(stored.description, _WORDS_COMPARED)
-    return bool(symptom.signature and words) and words in gist(symptom.summary, 3 * _WORDS_COMPARED)
+    params = [as_object(step.restored().params) for step in stored.steps if step.calls]
+    arguments = params[-1].get("arguments", ABSENT) if params else stored.arguments
+    return fault.known.is_set_off_by(replace(fault.case, category=stored.category, arguments=arguments))

@@ -7,7 +7,7 @@ from coordinator.run.context import Run
 from coordinator.run.options import Options
 from farm.client import CallError, Client
 from farm.jsontext import JsonObject
-from workers.fuzz.cases.subjects import Subject
+from workers.fuzz.contract import Subject
 
 _MAX_SUBJECTS = 24
 

@@ -7,13 +7,16 @@ from coordinator.fuzz.options import CHECKS, FuzzOptions
 from coordinator.run.context import Run
 from coordinator.run.events import PhaseBegan
 from farm.client import FarmError
-from workers.fuzz.cases.plan import SubjectPlan
-from workers.fuzz.cases.steps import Step
-from workers.fuzz.cases.stores import Store
-from workers.fuzz.execute.callers import has_credentials, has_second_user
-from workers.fuzz.planning import RunnerLine
-from workers.fuzz.read_back import find_stores
-from workers.fuzz.sentinel import sentinels_among
+from workers.fuzz.contract import (
+    RunnerLine,
+    Step,
+    Store,
+    SubjectPlan,
+    find_stores,
+    has_credentials,
+    has_second_user,
+    sentinels_among,
+)
 from workers.worker import Access
 
 _NEEDS_CREDENTIALS = (

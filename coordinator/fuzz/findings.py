@@ -1,20 +1,29 @@
 """Every fault that was found, and the findings that they make."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Set
 
-from coordinator.fuzz.baseline import accepted
+import msgspec
+
 from coordinator.reports.fuzz.coverage import shown_path
 from coordinator.reports.fuzz.report import Finding
 from farm.jsontext import Json
 from farm.schema import ABSENT
-from workers.fuzz.cases.steps import with_huge_numbers_quoted
-from workers.fuzz.oracles import SEVERITIES, Cost
-from workers.fuzz.oracles.sdks import Sdk, known_sdk_fault
-from workers.fuzz.oracles.symptom import UNVALIDATED, SourceLine
-from workers.fuzz.triage.faults import Fault, FaultId
-from workers.fuzz.triage.identity import Cause, fingerprint, group_by_cause
-from workers.fuzz.worker import CaseCounts
+from workers.fuzz.contract import (
+    SEVERITIES,
+    UNVALIDATED,
+    CaseCounts,
+    Cause,
+    Cost,
+    Fault,
+    FaultId,
+    Sdk,
+    SourceLine,
+    fingerprint,
+    group_by_cause,
+    known_sdk_fault,
+    with_huge_numbers_quoted,
+)
 
 
 class FaultLog:
@@ -25,11 +34,11 @@ class FaultLog:
         self._grouped: list[Cause] | None = None
 
     def __len__(self) -> int:
-        return len(self._causes())
+        return len(self.causes())
 
     def to_confirm(self) -> list[Fault]:
         """Of each finding that an agent sharpened, the fault that stands for it."""
-        return [cause.faults[0] for cause in self._causes() if cause.faults[0].symptom.outside]
+        return [cause.faults[0] for cause in self.causes() if cause.faults[0].symptom.outside]
 
     def revise(self, fault: Fault) -> None:
         self._faults[fault.id], self._grouped = [fault] * len(self._faults[fault.id]), None
@@ -43,27 +52,43 @@ class FaultLog:
         self._faults[fault.id].append(fault)
         self._grouped = None
 
-    def findings(
-        self, counts: CaseCounts, tools: Mapping[str, Json], baseline: Sequence[Finding]
-    ) -> list[Finding]:
+    def members(self, cause: Cause) -> dict[str, list[Fault]]:
+        """Each time that one of its faults was triaged, by that fault's fingerprint. The best comes first."""
+        members = defaultdict(list)
+        for fault in cause.faults:
+            for seen in sorted(self._faults[fault.id], key=self._precedence):
+                if name := cause.fingerprint_of(seen):
+                    members[name].append(seen)
+        return members
+
+    def findings(self, counts: CaseCounts, tools: Mapping[str, Json], accepted: Set[str]) -> list[Finding]:
         """The server's own first, and of those the worst. The order in which faults were added makes no difference.
 
         `tools` has, for each tool, arguments that it accepted, or None.
         """
-        causes = self._causes()
-        triaged = {
-            cause.id: [seen for fault in cause.faults for seen in self._faults[fault.id]] for cause in causes
-        }
-        known, findings = accepted(triaged, baseline), []
-        for cause in causes:
-            occurrences = len(triaged[cause.id]) + sum(counts.sightings[fault.id] for fault in cause.faults)
-            findings.append(_finding(cause, occurrences, cause.id in known, tools, counts.sdk))
+        findings = []
+        for cause in self.causes():
+            members = self.members(cause)
+            new = {name: faults for name, faults in members.items() if name not in accepted}
+            occurrences = sum(len(self._faults[each.id]) + counts.sightings[each.id] for each in cause.faults)
+            if len(new) in (0, len(members)):
+                findings.append(_finding(cause, members, occurrences, not new, tools, counts.sdk))
+                continue
+            # Known faults must not hide new ones, so these are shown apart. Each part goes by its first fault.
+            old, fresh = (
+                {name: members[name] for name in members if name not in new},
+                sum(map(len, new.values())),
+            )
+            for part, times in ((old, occurrences - fresh), (new, fresh)):
+                shown = Cause(cause.id, [faults[0] for faults in part.values()])
+                finding = _finding(shown, part, times, part is old, tools, counts.sdk)
+                findings.append(msgspec.structs.replace(finding, fingerprint=next(iter(part))))
         return sorted(
             findings,
             key=lambda f: (f.owner == "sdk", -SEVERITIES.index(f.severity), f.kind, f.where, f.fingerprint),
         )
 
-    def _causes(self) -> list[Cause]:
+    def causes(self) -> list[Cause]:
         if self._grouped is None:
             best = (min(faults, key=self._precedence) for faults in self._faults.values())
             in_order = sorted(best, key=lambda fault: (self._precedence(fault), fault.id.cause))
@@ -81,7 +106,12 @@ class FaultLog:
 
 
 def _finding(
-    cause: Cause, occurrences: int, known: bool, tools: Mapping[str, Json], sdk: Sdk | None
+    cause: Cause,
+    members: Iterable[str],
+    occurrences: int,
+    known: bool,
+    tools: Mapping[str, Json],
+    sdk: Sdk | None,
 ) -> Finding:
     rule, fault, subjects = cause.id.rule, cause.faults[0], cause.subjects
     case, symptom = fault.case, fault.symptom
@@ -92,6 +122,7 @@ def _finding(
         description = f"Arguments are not checked against the schema. {description}"
     return Finding(
         fingerprint=fingerprint(cause.id),
+        faults=tuple(sorted(members)),
         severity=rule.severity,
         kind=rule.kind,
         rule=rule.name,

@@ -9,6 +9,7 @@ from farm.jsontext import Json, JsonObject
 from farm.meaning import profile_of
 from workers.calls import Call
 from workers.calls.templates import BUILT_IN, Slot, as_text, escape, references, rename, whole_reference
+from workers.fuzz.contract import Teardown
 from workers.learn.result import LearnedTool
 from workers.storm.plan import FlowStep, Traffic
 
@@ -23,6 +24,10 @@ class GivenCalls:
         self.written_out = () if scenario.generated else scenario.tools
         values = {name: value for records in traffic.feeds.values() for name, value in records[0].items()}
         self._setup = [_call(step, values) for step in traffic.setup if step.method == "tools/call"]
+        self.teardowns = [
+            Teardown(call, frozenset(maker.tool for maker in _needed(self._setup, [call]) or self._setup))
+            for call in (_call(step, values) for step in traffic.teardown if step.method == "tools/call")
+        ]
         self._flows = [
             [
                 (_call(step, values), written.call.args is not None)

@@ -2,17 +2,13 @@
 
 import contextlib
 import math
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
 
 from coordinator.fuzz.findings import FaultLog
 from coordinator.fuzz.options import FuzzOptions
-from coordinator.fuzz.queues import FEWEST_CASES
-from coordinator.fuzz.rounds import Allowance, RoundPlanner
 from coordinator.fuzz.stored_corpus import StoredCorpus
-from coordinator.fuzz.sweep import Sweeper
 from coordinator.fuzz.workload import Workload
 from coordinator.pool import Pool
 from coordinator.reports.fuzz.coverage import Coverage, coverage_of
@@ -21,17 +17,20 @@ from coordinator.run.context import Run
 from coordinator.run.events import PhaseBegan
 from coordinator.target.survey import Survey
 from farm.errors import FarmError
-from farm.schema.sites import property_names
-from workers.calls import Call
-from workers.calls.templates import escape
-from workers.fuzz.cases.entries import CorpusEntry, Round
-from workers.fuzz.cases.plan import SubjectPlan
-from workers.fuzz.execute.keeper import ServerGone
-from workers.fuzz.instrument.link import OwnCode
-from workers.fuzz.instrument.observer import CoverageDelta
-from workers.fuzz.instrument.own_code import NotInstrumented, find_own_code
-from workers.fuzz.runner import CaseRunner
-from workers.fuzz.worker import FuzzWorker
+from workers.fuzz.contract import (
+    Allowance,
+    CaseRunner,
+    CoverageDelta,
+    FuzzWorker,
+    NotInstrumented,
+    Observer,
+    OwnCode,
+    Round,
+    RoundPlanner,
+    ServerGone,
+    SubjectPlan,
+    find_own_code,
+)
 
 
 async def own_code_of(run: Run[FuzzOptions], found: Survey) -> OwnCode | None:
@@ -50,72 +49,37 @@ class GuidedSearch:
         self._run, self._planner = run, RoundPlanner(lambda text: run.redact(text) == text)
         self._store = StoredCorpus(Path(run.options.corpus)) if run.options.corpus else None
         self._stored = self._store.read(lambda text: run.warn("corpus", text)) if self._store else []
-        self._work = Workload()
         self._explores_until: float | None = None
+        self._exploring_share = 1.0
 
-    def take_over(self, work: Workload, learning: CoverageDelta) -> None:
-        """From now on, the tools' queues hold only what the rounds put in them."""
-        self._work, allowances = work, {}
+    def begin(self, work: Workload, learning: Observer) -> OwnCode:
+        """Takes over the code that learning has run. Returns what the workers need to know of it."""
+        delta = learning.delta()
         # The learner's calls name things that are gone with its server, so they are no use in the corpus.
-        self._merge([replace(learning, discoveries=())])
-        if not self._run.options.guidance:
-            return
-        for queue in work.tools:
+        self._merge([replace(delta, discoveries=())])
+        # The first sweep has half of the time. Only if no probes follow is it sure that another will.
+        self._exploring_share = 0.5 if work.protocol else 1
+        allowances = {}
+        for queue in work.tools if self._run.options.guidance else ():
             plan = work.sources[queue.name]
             assert isinstance(plan, SubjectPlan)
-            base = CorpusEntry((Call(queue.name, escape(plan.base)),), works=plan.works)
-            most = self._run.options.iterations or math.inf
-            allowances[queue.name] = Allowance(
-                base,
-                queue.batch_size,
-                work.planned[queue.name],
-                most,
-                frozenset(property_names(plan.subject.schema)),
-            )
-            queue.length, queue.telling_until = 0, sys.maxsize
+            allowances[queue.name] = Allowance.of(plan, queue.batch_size, queue.owed, queue.most)
         self._planner.begin(allowances, self._stored)
         if usable := sum(entry.subject in allowances for entry in self._stored):
             self._run.note(f"Starting from {plural(usable, 'input')} in the corpus.")
+        return replace(learning.own, outlined=frozenset(outline.name for outline in delta.outlines))
 
-    async def sweep(self, pool: Pool[FuzzWorker], sweeper: Sweeper, secs: float = math.inf) -> None:
-        if not self._run.options.guidance:
-            return await sweeper.sweep(self._work.tools, secs=secs)
-        deadline, queues = time.monotonic() + secs, {queue.name: queue for queue in self._work.tools}
-        is_open_ended = math.isinf(secs) and not self._run.options.iterations
-        # The first sweep has half of the time. Only if no probes follow is it sure that another will.
+    async def next_round(self, pool: Pool[FuzzWorker], secs_left: float) -> Round:
         if self._explores_until is None:
-            self._explores_until = deadline - (secs / 2 if self._work.protocol and math.isfinite(secs) else 0)
-        while not sweeper.stopped and (left := deadline - time.monotonic()) > 0:
-            if all(queue.finished for queue in queues.values()):
-                if is_open_ended and self._planner.has_run_dry:
-                    return
-                round_ = self._planner.next_round(
-                    len(pool.alive), explores=time.monotonic() < self._explores_until
-                )
-                if not round_.draws:
-                    return
-                await _announce(pool, round_)
-                for draw in round_.draws:
-                    queue = queues[draw.subject]
-                    if draw.entry is None and not draw.verbatim and FEWEST_CASES - 1 in draw.indices:
-                        queue.telling_until = queue.length + FEWEST_CASES - draw.indices.start
-                    queue.length += len(draw.indices)
-            await sweeper.sweep(self._work.tools, secs=left)
-            if sweeper.unsettled or not await self._take_deltas(pool):
-                return
+            self._explores_until = time.monotonic() + self._exploring_share * secs_left
+        else:
+            await self.collect(pool)
+        if math.isinf(secs_left) and not self._run.options.iterations and self._planner.has_run_dry:
+            return Round((), (), ())
+        return self._planner.next_round(len(pool.alive), explores=time.monotonic() < self._explores_until)
 
     async def collect(self, pool: Pool[FuzzWorker]) -> None:
-        """Once all sweeps are over."""
-        await self._take_deltas(pool)
-        # The verdict must see what a run that was cut short still owed.
-        for queue in self._work.tools if self._run.options.guidance else ():
-            queue.length += self._planner.plain_cases_owed(queue.name)
-
-    async def _take_deltas(self, pool: Pool[FuzzWorker]) -> bool:
-        """Returns whether any worker is left to answer."""
-        deltas = await pool.each(lambda handle: handle.call(FuzzWorker.coverage))
-        self._merge(deltas)
-        return bool(deltas)
+        self._merge(await pool.each(lambda handle: handle.call(FuzzWorker.coverage)))
 
     def _merge(self, deltas: list[CoverageDelta]) -> None:
         for entry in self._planner.merge(deltas):
@@ -133,10 +97,6 @@ class GuidedSearch:
     @property
     def coverage(self) -> Coverage | None:
         return coverage_of(self._planner.code, len(self._planner)) if self._planner.code.outlines else None
-
-
-async def _announce(pool: Pool[FuzzWorker], round_: Round) -> None:
-    await pool.each(lambda handle: handle.call(FuzzWorker.begin_round, round_))
 
 
 async def confirm_without_agent(runner: CaseRunner, log: FaultLog) -> None:

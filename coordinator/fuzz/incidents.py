@@ -3,11 +3,18 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from workers.fuzz.cases.steps import Case
-from workers.fuzz.oracles import Cost, SeenOnce, Symptom
-from workers.fuzz.triage import identity
-from workers.fuzz.triage.faults import Fault, KnownFault, Suspect
-from workers.fuzz.triage.reproduce import TriageResult
+from workers.fuzz.contract import (
+    Case,
+    Cost,
+    Fault,
+    KnownFault,
+    SeenOnce,
+    Suspect,
+    Symptom,
+    TriageResult,
+    fatal,
+    unconfirmed,
+)
 
 _MAX_SEARCHES = 12
 
@@ -97,9 +104,9 @@ class IncidentTracker:
         if symptom.rule.seen_once is SeenOnce.OF_THE_SERVER:
             # A gateway or the network may have failed instead.
             if not (first.by_gateway or symptom.unproven or (crash_may_be_untold and symptom.costly)):
-                return identity.unconfirmed(first.last_sent, symptom, None)
+                return unconfirmed(first.last_sent, symptom, None)
         elif symptom.rule.seen_once is SeenOnce.OF_ITS_CASE and symptom.signature:
-            return identity.unconfirmed(first.case, symptom, first.case.subject)
+            return unconfirmed(first.case, symptom, first.case.subject)
         return None
 
     def fatal_fault(self) -> Fault | None:
@@ -107,4 +114,4 @@ class IncidentTracker:
         last = next((incident for incident in reversed(self._incidents) if not incident.explained), None)
         if last is None or last.likeliest.by_gateway:
             return None
-        return identity.fatal(last.likeliest.last_sent, last.likeliest.outage or last.symptom)
+        return fatal(last.likeliest.last_sent, last.likeliest.outage or last.symptom)

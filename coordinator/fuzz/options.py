@@ -7,7 +7,7 @@ from pathlib import Path
 from coordinator.run.options import MAX_SECS, Options, check_range
 from farm.errors import FarmError
 from farm.jsontext import JsonObject
-from workers.fuzz.oracles import SEVERITIES, Severity
+from workers.fuzz.contract import SEVERITIES, Severity
 
 CHECKS = ("arguments", "protocol", "concurrency", "state", "access")
 

@@ -1,8 +1,9 @@
 """The order in which the checks run, and how they share a limited time."""
 
-from collections.abc import Awaitable, Callable
+from functools import partial
 
 from coordinator.fuzz.budget import TimeBudget
+from coordinator.fuzz.sources import CaseSource
 from coordinator.fuzz.sweep import Sweeper
 from coordinator.fuzz.workload import Workload
 
@@ -11,13 +12,10 @@ _HARMLESS_SHARE = 0.3
 
 
 async def run_phases(
-    sweeper: Sweeper,
-    work: Workload,
-    budget: TimeBudget,
-    watch_secs: float,
-    sweep_tools: Callable[[float], Awaitable[None]],
+    sweeper: Sweeper, work: Workload, source: CaseSource, budget: TimeBudget, watch_secs: float
 ) -> None:
-    """What does no harm comes before what may end the server. `sweep_tools` takes the seconds that it has."""
+    """What does no harm comes before what may end the server."""
+    sweep_tools = partial(sweeper.sweep_rounds, work.tools, source)
     after_tools = max(_WATCH_SECS, watch_secs) if work.tools else 0
     for place, queue in enumerate(work.harmless):
         await sweeper.sweep([queue], secs=_HARMLESS_SHARE * budget.secs_left / (len(work.harmless) - place))

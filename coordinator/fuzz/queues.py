@@ -4,13 +4,10 @@ What a case means depends on the faults found before it in its queue. Batches ma
 only in order, and only if they ran knowing all that came before. So the result is what one worker would get.
 """
 
+import sys
 from dataclasses import dataclass, field
 
-from workers.fuzz.triage.faults import KnownFault, Suspect
-from workers.fuzz.worker import Batch, BatchResult, CaseCounts
-
-FEWEST_CASES = 20
-"""For each tool, in a run that ends by the clock. The most telling come first."""
+from workers.fuzz.contract import FEWEST_CASES, Batch, BatchResult, CaseCounts, Draw, KnownFault, Suspect
 
 
 @dataclass(eq=False)
@@ -24,8 +21,14 @@ class CaseQueue:
     counts: CaseCounts = field(default_factory=CaseCounts)
     done: int = 0
     """Cases before this index are counted."""
-    telling_until: int = FEWEST_CASES
-    """The index by which it has had those. Guided cases are not among them."""
+    owed: int = 0
+    """Of a tool: the plain cases that are still to be drawn for it, if the clock does not decide."""
+    most: int = sys.maxsize
+    """`--iterations`."""
+    most_plain: int = 0
+    """What it gets in a run without guidance."""
+    _telling_until: int = sys.maxsize
+    """The index by which it has had its most telling cases. Guided ones are not among them."""
     suspect: Suspect | None = None
     """Holds the queue up until it has been examined."""
     _out: dict[int, tuple[Batch, BatchResult | None]] = field(default_factory=dict)
@@ -41,6 +44,20 @@ class CaseQueue:
     @property
     def has_batch(self) -> bool:
         return self.suspect is None and self._next_start() < self.length
+
+    @property
+    def planned(self) -> int:
+        return self.length + max(0, min(self.owed, self.most - self.length))
+
+    def is_short(self, timed: bool) -> bool:
+        return self.done < (min(self._telling_until, self.planned) if timed else self.planned)
+
+    def extend(self, draw: Draw) -> None:
+        if draw.is_plain:
+            self.owed -= len(draw.indices)
+            if FEWEST_CASES - 1 in draw.indices:
+                self._telling_until = self.length + FEWEST_CASES - draw.indices.start
+        self.length += len(draw.indices)
 
     def take(self, secs_left: float) -> Batch:
         start = self._next_start()

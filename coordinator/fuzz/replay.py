@@ -6,30 +6,31 @@ from dataclasses import replace
 
 import msgspec
 
+from coordinator.fuzz.groundwork import runner_config
 from coordinator.fuzz.guided_search import own_code_of
 from coordinator.fuzz.options import FuzzOptions
-from coordinator.fuzz.reproducing import NotJudged, NotReplayed, Reproducer
 from coordinator.reports.fuzz.report import Finding, FuzzReport, FuzzRun
 from coordinator.reports.text import timestamp
 from coordinator.run.context import Run
 from coordinator.run.events import FindingCleared, ReplayBegan
 from coordinator.target.selection import Selection, announce, select_tools
-from coordinator.target.survey import surveying
-from farm.client import ConnectError, FarmError, Stdio
-from workers.fuzz.cases.messages import ANSWERS
-from workers.fuzz.cases.secrets import Placeholders
-from workers.fuzz.execute.keeper import ServerGone
-from workers.fuzz.oracles import RULES, Cost
-from workers.fuzz.runner import CaseRunner, RunnerConfig
+from coordinator.target.survey import Survey, surveying
+from farm.client import ConnectError
+from workers.fuzz.contract import (
+    ANSWERS,
+    RULES,
+    CaseRunner,
+    Cost,
+    NotJudged,
+    NotReplayed,
+    Replay,
+    ServerGone,
+    Symptom,
+    definition_faults,
+)
 
 
 async def run_replay(run: Run[FuzzOptions], earlier: FuzzReport) -> FuzzReport:
-    in_sandbox = isinstance(run.target, Stdio) and run.target.sandbox
-    if earlier.sandbox and not (in_sandbox or run.options.include_destructive):
-        raise FarmError(
-            "These findings were made in a sandbox, and may write to your own files. "
-            "Give --sandbox, or --include-destructive to let them."
-        )
     async with run.active():
         if run.target.protocol is None:
             # Raw messages are worded for the report's revision, so that one is asked for first.
@@ -44,7 +45,6 @@ async def _replay(run: Run[FuzzOptions], earlier: FuzzReport) -> FuzzReport:
     options, started = run.options, time.monotonic()
     async with surveying(run, ANSWERS) as (found, client):
         selection = select_tools(run, found)
-        allowed = {tool.name for tool in selection.tools}
         findings = [
             each for each in earlier.findings if not options.tools or each.tool in (None, *options.tools)
         ]
@@ -53,20 +53,11 @@ async def _replay(run: Run[FuzzOptions], earlier: FuzzReport) -> FuzzReport:
         if client.process:
             await client.close()
         own_code = await own_code_of(run, found) if any(each.needs_instrument for each in findings) else None
-        placeholders = Placeholders(found.tools, run.redact)
-        config = RunnerConfig(
-            found.access,
-            tuple(selection.tools),
-            options.seed,
-            options.restart_wait_secs,
-            placeholders,
-            own_code,
-        )
+        allowed = {tool.name: tool for tool in selection.tools}
+        config = replace(runner_config(run, found, selection, allowed, ()), own_code=own_code)
         showing, played, unjudged = [], 0, 0
         run.underway = True
         async with contextlib.aclosing(CaseRunner(config, run.bearer)) as runner:
-            tools = {tool.name: tool for tool in found.tools}
-            reproducer = Reproducer(runner, tools, allowed, placeholders, found.server.protocol)
             # Crashes go last, since a server on HTTP may not come back.
             for finding in sorted(
                 findings, key=lambda each: (RULES[each.rule].cost is Cost.RESTART, each.needs_instrument)
@@ -75,7 +66,7 @@ async def _replay(run: Run[FuzzOptions], earlier: FuzzReport) -> FuzzReport:
                     break
                 run.emit(ReplayBegan(played + unjudged + 1, len(findings)))
                 try:
-                    symptom = await run.unless_interrupted(reproducer.symptom_of(finding))
+                    symptom = await run.unless_interrupted(_symptom_of(finding, runner, found))
                     if symptom is None and not (finding.confirmed or _was_fatal(finding, earlier)):
                         raise NotJudged("it did not show alone when it was found, either")
                 except NotJudged as why:
@@ -118,6 +109,27 @@ async def _replay(run: Run[FuzzOptions], earlier: FuzzReport) -> FuzzReport:
         skipped_tools=[],
         warnings=run.warnings,
     )
+
+
+async def _symptom_of(finding: Finding, runner: CaseRunner, found: Survey) -> Symptom | None:
+    """Raises NotReplayed, NotJudged and ServerGone."""
+    tools = {tool.name: tool for tool in found.tools}
+    if finding.tool is not None and finding.tool not in tools:
+        raise NotReplayed(f"the server has no tool {finding.tool}")
+    if not finding.steps and finding.tool:
+        faults = await definition_faults(tools[finding.tool], found.server.protocol, runner.redact)
+        return faults[0].symptom if faults else None
+    replay = Replay(runner, finding.steps)
+    if finding.needs_instrument and not runner.observer:
+        raise NotJudged("it shows only to an agent inside the server")
+    await runner.keeper.use_agent(finding.needs_instrument)
+    is_about_a_call = finding.tool is not None or finding.arguments is not None
+    symptoms = await replay.symptoms(
+        lambda symptom: symptom.costly or symptom.rule.name == finding.rule,
+        {tool.name: tool for tool in runner.config.tools if is_about_a_call},
+        finding.ordinary_arguments,
+    )
+    return next(iter(symptoms), None)
 
 
 def _was_fatal(finding: Finding, report: FuzzReport) -> bool:

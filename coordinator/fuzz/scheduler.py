@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from coordinator.pool import Handle, Pool, WorkerLost
-from workers.fuzz.worker import FuzzWorker
+from workers.fuzz.contract import FuzzWorker
 
 Job = Callable[[Handle[FuzzWorker]], Awaitable[None]]
 

@@ -4,10 +4,9 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from coordinator.fuzz.given import GivenCalls
+from coordinator.fuzz.groundwork import Groundwork
 from coordinator.fuzz.options import FuzzOptions
 from coordinator.reports.reach import Reach
 from coordinator.run.context import Run
@@ -15,10 +14,7 @@ from coordinator.run.events import PhaseBegan
 from coordinator.target.learning import learn
 from farm.client import Tool
 from farm.jsontext import Json, JsonObject
-from farm.meaning.replies import ErrorText
-from workers.fuzz.cases.plan import SubjectPlan
-from workers.fuzz.cases.subjects import Subject
-from workers.fuzz.planning import Planner, RunnerLine
+from workers.fuzz.contract import Planner, RunnerLine, Subject, SubjectPlan
 from workers.learn.session import Requester
 
 _SEARCH_SHARE = 0.6
@@ -27,35 +23,29 @@ _SEARCH_SHARE = 0.6
 
 @dataclass(frozen=True, slots=True)
 class Start:
-    plans: list[SubjectPlan] = field(default_factory=list)
-    reach: Reach = field(default_factory=Reach)
-    error_text: ErrorText = field(default_factory=ErrorText)
+    plans: list[SubjectPlan]
+    """With a placeholder for each credential."""
+    reach: Reach
 
 
-async def find_start(
-    run: Run[FuzzOptions],
-    line: RunnerLine,
-    tools: Sequence[Tool],
-    others: Sequence[Subject],
-    scenario: GivenCalls | None,
-    error_text: ErrorText,
-    secs: float,
-) -> Start:
-    """Raises ServerGone."""
+async def find_start(run: Run[FuzzOptions], line: RunnerLine, ground: Groundwork, secs: float) -> Start:
+    """Tells the line's runner what was learned, too. Raises ServerGone."""
     options, deadline = run.options, time.monotonic() + secs
+    tools, others, scenario = ground.selection.tools, ground.catalog.subjects, ground.scenario
     subjects = [*map(Subject.of_tool, tools), *others]
     callees = [*tools, *(Tool(s.label, s.schema, description=s.description, read_only=True) for s in others)]
     named, given = (scenario.tools.values(), scenario.by_tool(whole_setup=False)) if scenario else ((), {})
     learned = await learn(
         run,
         line,
-        error_text,
+        ground.found.access.error_text,
         [tool for tool in callees if tool.name not in given],
         options.args,
         requesters={subject.label: _requester(subject) for subject in others},
         secs=_SEARCH_SHARE * secs,
     )
-    line.runner.use(learned.error_text)
+    teardowns = (*Planner.teardowns(learned.tools), *(scenario.teardowns if scenario else ()))
+    line.runner.use(learned.error_text, () if run.contained else teardowns)
     planner = Planner(line, [*callees, *named], options.seed)
     plans: dict[str, SubjectPlan] = {}
     for subject in subjects:
@@ -79,7 +69,7 @@ async def find_start(
                 plans[label] = await planner.with_traits(plan)
     await line.runner.keeper.ready()
     reach = replace(known, reached=frozenset(reached), why_not=why_not, calls=line.calls)
-    return Start(list(plans.values()), reach, learned.error_text)
+    return Start(list(map(ground.config.placeholders.hide, plans.values())), reach)
 
 
 def _requester(subject: Subject) -> Requester:

@@ -13,8 +13,7 @@ from farm import jsontext
 from farm.errors import FarmError
 from workers.calls import Call
 from workers.calls.paths import check_path
-from workers.fuzz.cases.entries import MAX_CALLS, CorpusEntry
-from workers.fuzz.cases.migration import calls_of_format_1
+from workers.fuzz.contract import MAX_CALLS, CorpusEntry, calls_of_format_1
 
 FORMAT = 2
 MAX_ENTRY_BYTES = 1 << 20

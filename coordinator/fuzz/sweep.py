@@ -10,14 +10,13 @@ from coordinator.fuzz.incidents import Incident, IncidentTracker
 from coordinator.fuzz.options import FuzzOptions
 from coordinator.fuzz.queues import CaseQueue
 from coordinator.fuzz.scheduler import Job, Scheduler
+from coordinator.fuzz.sources import CaseSource
 from coordinator.fuzz.workload import queue_name_of
 from coordinator.pool import Handle, Pool, WorkerLost
 from coordinator.run.context import Run
 from coordinator.run.events import CasesPlayed
 from farm.client import Http
-from workers.fuzz.cases.steps import Case
-from workers.fuzz.triage.faults import Fault, KnownFault
-from workers.fuzz.worker import Batch, BatchResult, FuzzWorker
+from workers.fuzz.contract import Batch, BatchResult, Case, Fault, FuzzWorker, KnownFault, Round
 
 _MAX_BATCHES_AHEAD = 256
 
@@ -55,6 +54,22 @@ class Sweeper:
     ) -> None:
         deadline = time.monotonic() + secs
         await self._work(lambda: self._next_job(queues, one_by_one, deadline - time.monotonic()))
+
+    async def sweep_rounds(self, queues: Sequence[CaseQueue], source: CaseSource, secs: float) -> None:
+        deadline = time.monotonic() + secs
+        while not self.stopped and (left := deadline - time.monotonic()) > 0:
+            if all(queue.finished for queue in queues):
+                if not (round_ := await source.next_round(self._pool, left)).draws:
+                    return
+                await self._begin(round_)
+            await self.sweep(queues, secs=left)
+            if self.unsettled:
+                return
+
+    async def _begin(self, round_: Round) -> None:
+        await self._pool.each(lambda handle: handle.call(FuzzWorker.begin_round, round_))
+        for draw in round_.draws:
+            self._queues[draw.subject].extend(draw)
 
     async def watch(self, secs: float) -> None:
         """Waits for delayed crashes, then looks for the cause of each crash that no case showed alone."""
@@ -194,4 +209,4 @@ class Sweeper:
         if self._budget.is_limited:
             self._run.emit(CasesPlayed(cases, found, secs_left=self._budget.secs_left))
         else:
-            self._run.emit(CasesPlayed(cases, found, sum(queue.length - queue.done for queue in queues)))
+            self._run.emit(CasesPlayed(cases, found, sum(queue.planned - queue.done for queue in queues)))

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from coordinator.fuzz.queues import FEWEST_CASES, CaseQueue
+from coordinator.fuzz.queues import CaseQueue
 from coordinator.reports.fuzz.report import ProbeRow, ToolRow
 from coordinator.reports.reach import Reach
 from coordinator.reports.text import plural, shorten
-from workers.fuzz.worker import CaseCounts
+from workers.fuzz.contract import FEWEST_CASES, CaseCounts
 
 _MOST_WARNED = 50
 _TOLERATED_SHARE = 0.1
@@ -43,11 +43,9 @@ def weigh(
     by_name = {queue.name: queue for queue in tool_queues}
     rows = [_tool_row(name, by_name.get(name), timed and not ended_early, reach) for name in tools]
     probes = [_probe_row(queue) for queue in probe_queues if queue.length]
-    total = CaseCounts()
-    for queue in (*tool_queues, *probe_queues):
-        total.add(queue.counts)
+    total = CaseCounts.total(queue.counts for queue in (*tool_queues, *probe_queues))
     unjudged = total.blocked.total()
-    short = [name for name in tools if name not in by_name or _is_short(by_name[name], timed)]
+    short = [name for name in tools if name not in by_name or by_name[name].is_short(timed)]
     unstarted = [queue for queue in probe_queues if queue.length and not queue.done]
     shut_out = any(2 * row.unjudged > row.cases for row in rows)
     complete = not (
@@ -63,14 +61,10 @@ def weigh(
     return Evidence(rows, probes, total.cases, tested, complete, warnings)
 
 
-def _is_short(queue: CaseQueue, timed: bool) -> bool:
-    return queue.done < (min(queue.telling_until, queue.length) if timed else queue.length)
-
-
 def _tool_row(name: str, queue: CaseQueue | None, timed: bool, reach: Reach) -> ToolRow:
     counts = queue.counts if queue else CaseCounts()
     unjudged, untested = counts.blocked.total(), None
-    if queue is None or _is_short(queue, timed):
+    if queue is None or queue.is_short(timed):
         untested = f"the run ended after {plural(counts.cases, 'case')} of it"
     elif unjudged > _TOLERATED_SHARE * counts.cases:
         untested = f"{unjudged:,} of its {counts.cases:,} cases could not be judged"

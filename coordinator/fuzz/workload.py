@@ -11,10 +11,7 @@ from coordinator.fuzz.checks import Checks
 from coordinator.fuzz.options import FuzzOptions
 from coordinator.fuzz.queues import CaseQueue
 from coordinator.reports.common import Server
-from workers.fuzz.cases.arguments import ArgumentCases
-from workers.fuzz.cases.plan import SubjectPlan
-from workers.fuzz.cases.probes import ProbeContext, probes_for
-from workers.fuzz.cases.steps import Case
+from workers.fuzz.contract import ArgumentCases, Case, ProbeContext, SubjectPlan, probes_for
 
 _RANDOM_CASES = 80
 _MAX_CASES_BESIDE_TOOLS = 2000
@@ -35,8 +32,6 @@ class Workload:
     tools: list[CaseQueue] = field(default_factory=list)
     protocol: list[CaseQueue] = field(default_factory=list)
     concurrency: list[CaseQueue] = field(default_factory=list)
-    planned: dict[str, int] = field(default_factory=dict)
-    """By queue of a subject: how many cases it gets if the clock does not decide."""
     useful_actors: int = 1
 
     @property
@@ -59,14 +54,16 @@ def lay_out(
         if not plan.subject.is_tool:
             length = min(length, _MAX_CASES_BESIDE_TOOLS // len(others))
         secs += length * plan.secs
-        work.planned[plan.subject.label] = length
-        if plan.subject.is_tool and options.duration_secs and not options.iterations:
-            length = sys.maxsize
         case_secs = (plan.secs or usual_secs) + len(plan.setup) * usual_secs
         size = max(1, min(_MAX_BATCH, int(batch_secs / max(case_secs, 1e-6))))
-        (work.tools if plan.subject.is_tool else work.protocol).append(
-            CaseQueue(plan.subject.label, length, size, varies_arguments=True)
-        )
+        if plan.subject.is_tool:  # Its source of cases will fill it.
+            most = options.iterations or sys.maxsize
+            plain = most if options.duration_secs else length
+            work.tools.append(
+                CaseQueue(plan.subject.name, 0, size, True, owed=length, most=most, most_plain=plain)
+            )
+        else:
+            work.protocol.append(CaseQueue(plan.subject.label, length, size, varies_arguments=True))
         work.sources[plan.subject.label] = plan
     context = ProbeContext(
         server.protocol,

@@ -29,7 +29,9 @@ class Stopwatch:
 
 def fuzz(command, listener=None, **options):
     async def job():
-        return await run_fuzz(Run(Stdio(command), FuzzOptions(checks=["arguments"], **options), listener))
+        return await run_fuzz(
+            Run(Stdio(command), FuzzOptions(checks=["arguments"], allow_writes=True, **options), listener)
+        )
 
     return uvloop.run(job())
 

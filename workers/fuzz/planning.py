@@ -7,13 +7,16 @@ from farm.client import CallError, Failure, Kind, Reply, Tool
 from farm.jsontext import Json, JsonObject
 from farm.meaning.profile import things_in
 from farm.schema.splices import Word
+from workers.calls import Call
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import Case, CaseKind, Step
 from workers.fuzz.cases.subjects import Subject
 from workers.fuzz.cases.variables import setup_step, unlinked, with_tags
+from workers.fuzz.execute.leftovers import Teardown
 from workers.fuzz.runner import CaseRunner, Observation
 from workers.fuzz.traits import learn_echo, learn_wait, with_short_waits
-from workers.fuzz.triage.faults import Suspect
+from workers.fuzz.triage.faults import Fault, Suspect
+from workers.fuzz.triage.identity import fatal
 from workers.learn.arguments import Signature
 from workers.learn.result import LearnedTool
 
@@ -28,8 +31,7 @@ class RunnerLine:
         self.capabilities, self.redact = capabilities, runner.redact
         self.runner, self.calls = runner, 0
         self.new_code: tuple[Word, ...] | None = None
-        self.last_outage: Suspect | None = None
-        """To blame if the server does not come back."""
+        self._last_outage: Suspect | None = None
         self.costly: set[str] = set()
         """The tools to which a call crashed or stalled it."""
 
@@ -44,6 +46,8 @@ class RunnerLine:
         step, arguments = Step("request", method, params), params.get("arguments")
         kind = CaseKind.ARGUMENTS if step.calls else CaseKind.PROBE
         observed = await self.play(Case((step,), *_ORDINARY, step.calls, arguments, arguments, kind))
+        if observed.objection:
+            return Reply.of({"error": {"code": -32602, "message": f"Not sent, as {observed.objection}"}}, 0)
         last = observed.transcript.last
         if last is None or last.reply is None or observed.costly:
             raise CallError(
@@ -56,9 +60,18 @@ class RunnerLine:
         observed = await self.runner.run(case)
         self.new_code = self._observer.words_found_by(case) if self._observer else None
         if observed.costly:
-            self.last_outage = Suspect.of(case, observed)
+            self._last_outage = Suspect.of(case, observed)
             self.costly.add(case.subject or "")
         return observed
+
+    def fatal_fault(self) -> Fault | None:
+        """What to blame if the server does not come back."""
+        suspect = self._last_outage
+        return (
+            fatal(suspect.case, suspect.outage)
+            if suspect and suspect.outage and not suspect.by_gateway
+            else None
+        )
 
 
 class Planner:
@@ -74,21 +87,24 @@ class Planner:
         plan = SubjectPlan(subject, {}, effect=signature.effect)
         if (tool := learned.get(subject.label)) is None:
             return replace(plan, base=with_short_waits(signature.example, signature.schema))
-        calls = (*tool.setup, tool.call)
-        fresh = [
-            bool(tool.used_up) or call.tool not in learned or learned[call.tool].needs_new_name
-            for call in calls
-        ]
-        *before, call = with_tags(calls, fresh)
+        *before, call = _tagged((*tool.setup, tool.call), tool, learned)
         base, links = unlinked(call.arguments, signature, before)
         setup = tuple(setup_step(each, self._signature(each.tool), before) for each in before)
         return replace(plan, base=with_short_waits(base, signature.schema), links=links, setup=setup)
+
+    @staticmethod
+    def teardowns(learned: Mapping[str, LearnedTool]) -> list[Teardown]:
+        return [
+            Teardown(call, frozenset(maker.tool for maker in tool.setup))
+            for tool in learned.values()
+            for call in _tagged((*tool.setup, *tool.teardown), tool, learned)[len(tool.setup) :]
+        ]
 
     async def try_out(self, plan: SubjectPlan) -> tuple[SubjectPlan, str | None]:
         """With what its ordinary call showed, and the server's words if it refused. Raises ServerGone."""
         observed = None if plan.subject.label in self._line.costly else await self._run(plan, plan.base)
         if observed is None or (last := observed.transcript.last) is None:
-            return plan, "it got no reply"
+            return plan, (observed and observed.objection) or "it got no reply"
         if not self._line.runner.served(last):
             return plan, self._line.redact.excerpt(
                 last.text or (last.failure.message if last.failure else "")
@@ -111,3 +127,10 @@ class Planner:
     async def _run(self, plan: SubjectPlan, arguments: Json) -> Observation | None:
         case = plan.case(arguments, *_ORDINARY, arguments)
         return await self._line.play(case) if case else None
+
+
+def _tagged(calls: Sequence[Call], tool: LearnedTool, learned: Mapping[str, LearnedTool]) -> list[Call]:
+    fresh = [
+        bool(tool.used_up) or call.tool not in learned or learned[call.tool].needs_new_name for call in calls
+    ]
+    return with_tags(calls, fresh)

@@ -1,13 +1,18 @@
 """Plays a case on a server that is kept up, and has the oracles say what it showed."""
 
+import asyncio
+import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from farm.client import Bearer, Tool
+from farm.client import Bearer, FarmError, Tool
 from farm.meaning.replies import ErrorText
+from workers.fuzz.cases.leave import Leave
 from workers.fuzz.cases.secrets import Placeholders
 from workers.fuzz.cases.steps import CHECK, Case, Step
 from workers.fuzz.execute.keeper import ServerKeeper
+from workers.fuzz.execute.leftovers import Leftovers, Teardown
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.instrument.link import OwnCode
 from workers.fuzz.instrument.messages import Activity
@@ -20,6 +25,7 @@ from workers.worker import Access
 _SUMMARY_CHARACTERS = 200
 _DETAIL_LINES = 30
 _DETAIL_CHARACTERS = 2000
+_TEARDOWN_SECS = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +39,8 @@ class RunnerConfig:
     """With it, the server is instrumented."""
     sentinels: tuple[Step, ...] = ()
     """Reads that must go on working, whatever is written."""
+    leave: Leave = field(default_factory=Leave)
+    teardowns: tuple[Teardown, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +48,8 @@ class Observation:
     transcript: Transcript
     symptoms: tuple[Symptom, ...]
     oracle_errors: tuple[str, ...] = ()
+    objection: str | None = None
+    """Why the case was not played."""
 
     @property
     def succeeded(self) -> bool:
@@ -60,17 +70,28 @@ class CaseRunner:
         self.keeper = ServerKeeper(config.access, bearer, mirrors, config.restart_wait_secs)
         self.keeper.observer = self.observer = Observer(config.own_code) if config.own_code else None
         self.redact = bearer.redact
-        self._tools = config.tools
-        self.use(config.access.error_text)
-        self._placeholders = config.placeholders
+        self.config = config
+        self.use(config.access.error_text, config.teardowns)
+        self._player: asyncio.Task[object] | None = None
 
-    def use(self, error_text: ErrorText) -> None:
-        self._contracts = Contracts(self._tools, error_text)
+    def use(self, error_text: ErrorText, teardowns: tuple[Teardown, ...]) -> None:
+        """What learning has found."""
+        access = replace(self.config.access, error_text=error_text)
+        self.config = replace(self.config, access=access, teardowns=teardowns)
+        self._contracts, self.keeper.leftovers = (
+            Contracts(self.config.tools, error_text),
+            Leftovers(teardowns),
+        )
 
     async def run(self, case: Case, patience_secs: float | None = None) -> Observation:
         """Raises ServerGone and OutOfTime."""
-        steps = self._placeholders.reveal(case.steps)
-        transcript = await self.keeper.play(steps, patience_secs)
+        if objection := self.config.leave.objection(case.steps):
+            return Observation(Transcript(""), (), objection=objection)
+        steps, self._player = self.config.placeholders.reveal(case.steps), asyncio.current_task()
+        try:
+            transcript = await self.keeper.play(steps, patience_secs)
+        finally:
+            self._player = None
         if self.observer and (inside := transcript.inside) and transcript.serving:
             self.observer.credit(case, inside, self._outcome_of(transcript.last))
             transcript = replace(transcript, inside=await with_root(inside, steps, self._activity_of))
@@ -101,8 +122,25 @@ class CaseRunner:
     async def _activity_of(self, steps: Sequence[Step]) -> Activity | None:
         return (await self.keeper.play(steps)).inside
 
+    async def tear_down(self, run_is_over: bool = False) -> None:
+        """Removes what set-ups have made, also once the time is up. A refusal may only mean that it is gone."""
+        deadline, self.keeper.deadline = self.keeper.deadline, math.inf
+        try:
+            with contextlib.suppress(FarmError, TimeoutError):
+                async with asyncio.timeout(_TEARDOWN_SECS):
+                    while step := self.keeper.leftovers.next_step(run_is_over):
+                        await self.run(Case((step,), "", ""))
+        finally:
+            self.keeper.deadline = deadline
+
     async def aclose(self) -> None:
-        await self.keeper.close()
+        try:
+            if self.config.teardowns and (player := self._player):  # An actor's batch outlives an interrupt.
+                player.cancel()
+                await asyncio.wait([player])
+            await self.tear_down(run_is_over=True)
+        finally:
+            await self.keeper.close()
 
     def fit_to_show(self, symptom: Symptom) -> Symptom:
         lines = self.redact(symptom.detail).strip().splitlines()[-_DETAIL_LINES:]

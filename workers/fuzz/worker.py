@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import time
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from farm.client import Bearer, Kind
-from workers.fuzz.cases.arguments import Cases, cases_of
+from workers.fuzz.cases.arguments import ArgumentCases, Cases
 from workers.fuzz.cases.corpus import Corpus
 from workers.fuzz.cases.entries import Round
 from workers.fuzz.cases.plan import SubjectPlan
@@ -49,6 +49,13 @@ class CaseCounts:
     sightings: Counter[FaultId] = field(default_factory=Counter)
     sdk: Sdk | None = None
 
+    @classmethod
+    def total(cls, parts: Iterable["CaseCounts"]) -> "CaseCounts":
+        total = cls()
+        for part in parts:
+            total.add(part)
+        return total
+
     def add(self, other: "CaseCounts") -> None:
         self.cases += other.cases
         self.succeeded += other.succeeded
@@ -72,11 +79,10 @@ class FuzzWorker(Worker):
     def __init__(self, bearer: Bearer) -> None:
         super().__init__(bearer)
         self._runner: CaseRunner | None = None
-        self._sources: Mapping[str, SubjectPlan | Sequence[Case]] = {}
-        self._seed = 0
         self._cases: dict[str, Cases] = {}
         self._plans: dict[str, SubjectPlan] = {}
-        self._corpus: Corpus | None = None
+        self._corpus = Corpus({}, 0)
+        self._begun: set[str] = set()
         self._trail: deque[tuple[float, Case]] = deque(maxlen=_TRAIL_CASES)
         """What the present server has been sent, and when."""
         self._unwatched: deque[Case] = deque(maxlen=5 * _TRAIL_CASES)
@@ -90,18 +96,19 @@ class FuzzWorker(Worker):
     async def prepare(
         self, config: RunnerConfig, sources: Mapping[str, SubjectPlan | Sequence[Case]], secs_left: float
     ) -> None:
-        self._runner, self._sources, self._seed = CaseRunner(config, self.bearer), sources, config.seed
+        self._runner = CaseRunner(config, self.bearer)
         self._runner.keeper.deadline = time.monotonic() + secs_left
         self._sentinel = Sentinel(self._runner, config.sentinels)
         self._plans = {name: source for name, source in sources.items() if isinstance(source, SubjectPlan)}
         self._runner.keeper.usual_secs = max((plan.secs for plan in self._plans.values()), default=0)
+        self._corpus = Corpus({name: p for name, p in self._plans.items() if p.subject.is_tool}, config.seed)
+        for name, source in sources.items():
+            if not isinstance(source, SubjectPlan):
+                self._cases[name] = source
+            else:
+                self._cases[name] = self._corpus.queues.get(name, ArgumentCases(source, config.seed))
 
     async def begin_round(self, round_: Round) -> None:
-        if self._corpus is None:
-            self._corpus = Corpus(
-                {name: p for name, p in self._plans.items() if p.subject.is_tool}, self._seed
-            )
-            self._cases |= self._corpus.queues
         self._corpus.extend(round_)
 
     async def coverage(self) -> CoverageDelta:
@@ -109,24 +116,22 @@ class FuzzWorker(Worker):
         return self.runner.observer.delta()
 
     async def sweep(self, batch: Batch) -> BatchResult:
-        if (observer := self.runner.observer) is None:
-            return await self._sweep(batch)
         await self.runner.keeper.use_agent(not batch.measures_memory)
-        observer.begin_batch()
+        if observer := self.runner.observer:
+            observer.begin_batch()
         result = await self._sweep(batch)
-        with contextlib.suppress(ServerGone, OutOfTime):
-            await observer.end_batch(self.runner.run)
+        if observer:
+            with contextlib.suppress(ServerGone, OutOfTime):
+                await observer.end_batch(self.runner.run)
+        if not (result.suspect or result.gone):
+            await self.runner.tear_down()
         return result
 
     async def _sweep(self, batch: Batch) -> BatchResult:
-        if batch.queue not in self._cases:
-            self._cases[batch.queue] = await asyncio.to_thread(
-                cases_of, self._sources[batch.queue], self._seed
-            )
-        cases, counts, deadline = self._cases[batch.queue], CaseCounts(), time.monotonic() + batch.secs_left
+        cases = await self._cases_of(batch)
+        counts, deadline = CaseCounts(), time.monotonic() + batch.secs_left
         self._sentinel.begin_batch(self._plans.get(batch.queue))
-        # Made in one go, they cost half of what they do between waits, when the caches are cold.
-        for index, case in [(index, cases[index]) for index in batch.indices]:
+        for index, case in zip(batch.indices, cases, strict=True):
             if time.monotonic() > deadline:
                 return BatchResult(counts, index)
             if case is None or any(known.spares(case) for known in batch.known):
@@ -142,6 +147,14 @@ class FuzzWorker(Worker):
                 return BatchResult(counts, index + 1, suspect)
             counts.succeeded += (last := result.transcript.last) is not None and self.runner.served(last)
         return BatchResult(counts, batch.indices.stop)
+
+    async def _cases_of(self, batch: Batch) -> list[Case | None]:
+        """Made in one go, they cost half of what they do between waits, when the caches are cold."""
+        cases = map(self._cases[batch.queue].__getitem__, batch.indices)
+        if batch.queue in self._begun:
+            return list(cases)
+        self._begun.add(batch.queue)
+        return await asyncio.to_thread(list, cases)  # The first takes apart a schema, which may be large.
 
     async def triage(self, queue: str, suspect: Suspect, known: tuple[KnownFault, ...]) -> TriageResult:
         generation = self.runner.keeper.generation
@@ -199,13 +212,16 @@ class FuzzWorker(Worker):
 
     async def close(self) -> None:
         if self._runner is not None:
-            await self._runner.keeper.close()
+            await self._runner.aclose()
 
     async def _play(
         self, case: Case, known: tuple[KnownFault, ...], counts: CaseCounts
     ) -> tuple[Observation, Suspect | None]:
         generation = self.runner.keeper.generation
         case, result = await self._sentinel.play(case)
+        if result.objection:
+            counts.skipped += 1
+            return result, None
         counts.cases += 1
         counts.sdk = counts.sdk or sdk_behind(result.transcript)
         if reason := _why_unjudged(result):

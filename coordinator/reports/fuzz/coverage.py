@@ -12,7 +12,7 @@ from coordinator.reports.common import Record
 from coordinator.reports.tables import Table
 from coordinator.reports.terminal import facts
 from coordinator.reports.text import plural, printable, shorten
-from workers.fuzz.instrument.coverage import CodeMap
+from workers.fuzz.contract import CodeMap
 
 _MOST_FUNCTIONS = 20
 _FILES_SHOWN, _FUNCTIONS_SHOWN = 8, 5

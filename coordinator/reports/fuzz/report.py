@@ -13,14 +13,12 @@ import msgspec
 from coordinator.reports import files
 from coordinator.reports.common import FORMAT, Exit, Record, RunWarning, Server, SkippedTool
 from coordinator.reports.fuzz.coverage import Coverage
-from coordinator.reports.reach import describe_reach
+from coordinator.reports.reach import describe_reach, left_out
 from coordinator.reports.sandbox import SandboxReport
 from coordinator.reports.text import plural, printable
 from farm import jsontext
 from farm.jsontext import Json
-from workers.fuzz.cases.steps import Step
-from workers.fuzz.oracles import RULES, SEVERITIES, Guidance, Severity
-from workers.fuzz.oracles.symptom import SourceLine
+from workers.fuzz.contract import RULES, SEVERITIES, Guidance, Severity, SourceLine, Step
 
 _SHOWN_CHARACTERS = 300
 _SHOWN_STEPS = 12
@@ -29,6 +27,8 @@ _RUN = re.compile(r"(.)\1{59,}")
 
 class Finding(Record, frozen=True, kw_only=True):
     fingerprint: str
+    faults: tuple[str, ...] = ()
+    """The fingerprint of each fault that it groups. A baseline accepts exactly these."""
     severity: Severity
     kind: str
     rule: str
@@ -97,7 +97,7 @@ class ToolRow(Record, frozen=True):
     cases: int
     succeeded: int
     skipped: int = 0
-    """Cases left out, since they would only repeat a known crash or hang, or ask for a long wait."""
+    """Cases left out, since they would repeat a known crash or hang, ask for a long wait, or write without leave."""
     unjudged: int = 0
     untested: str | None = None
     """Why finding nothing in it would show little, if that is so."""
@@ -105,6 +105,7 @@ class ToolRow(Record, frozen=True):
     """Whether a call really succeeded, in learning or as a case."""
     why_not: str | None = None
     held_back: bool = False
+    """Always false. Released reports have it."""
 
 
 class ProbeRow(Record, frozen=True):
@@ -194,8 +195,8 @@ class FuzzReport(Record, frozen=True, kw_only=True):
     @property
     def falls_short(self) -> bool:
         """Of `--min-reach`. A run that was cut short might have reached more."""
-        wanted = self.run.min_reach_pct
-        return bool(wanted and self.run.complete and 100 * self.reached < wanted * max(1, len(self.tools)))
+        wanted, tools = self.run.min_reach_pct, len(self.tools) + left_out(self.skipped_tools)
+        return bool(wanted and self.run.complete and 100 * self.reached < wanted * max(1, tools))
 
     @property
     def exit_code(self) -> Exit:
@@ -220,16 +221,20 @@ class FuzzReport(Record, frozen=True, kw_only=True):
             return "Incomplete: some findings could not be judged"
         but = f", but {len(self.untested)} of {len(self.tools) + len(self.probes)} tools and checks were barely tested"
         short = f"under the {self.run.min_reach_pct or 0:g}% of tools that --min-reach asks for"
+        or_worse = " or worse" * (self.run.fail_on != "high")
         verdict = {
             Exit.INTERRUPTED: "Interrupted: this is what was found so far",
-            Exit.FAILED: f"Failed: {failing} at or above {self.run.fail_on}"
+            Exit.FAILED: f"Failed: {plural(failing, 'finding')} of severity {self.run.fail_on}{or_worse}"
             if failing
             else f"Failed: {short}",
             Exit.COULD_NOT_RUN: "Nothing was tested: no call was accepted",
             Exit.INCOMPLETE: "Incomplete: see the warnings",
-            Exit.PASSED: f"Passed: nothing new at or above {self.run.fail_on}{but * bool(self.untested)}",
+            Exit.PASSED: f"Passed: no new finding of severity {self.run.fail_on}{or_worse}{but * bool(self.untested)}",
         }[self.exit_code]
-        return f"{verdict}; {describe_reach(self.reached, len(self.tools))}" if self.tools else verdict
+        unasked = left_out(self.skipped_tools)
+        if self.tools:
+            return f"{verdict}; {describe_reach(self.reached, len(self.tools), unasked)}"
+        return verdict + f"; {plural(unasked, 'tool')} left out for want of leave to write" * bool(unasked)
 
     def to_json(self) -> bytes:
         findings = [

@@ -7,7 +7,7 @@ from coordinator.reports.fuzz.report import Finding, FuzzReport
 from coordinator.reports.text import printable, shorten
 from farm import __version__, jsontext
 from farm.jsontext import JsonObject
-from workers.fuzz.oracles import RULES, Guidance, Rule
+from workers.fuzz.contract import RULES, Guidance, Rule
 
 _ESCAPES = str.maketrans({"[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
 _LEVELS = {"high": "error", "medium": "warning", "low": "note", "info": "note"}

@@ -14,7 +14,7 @@ from coordinator.run.context import Run
 from coordinator.run.options import Options
 from farm.client import FarmError, Http, Tls
 from farm.client.transport import clock
-from workers.fuzz.execute.processes import listener_of
+from workers.fuzz.contract import listener_of
 from workers.storm.delta import ServerUsage
 from workers.storm.gauges import ServerGauge
 from workers.storm.schedule import NANOS

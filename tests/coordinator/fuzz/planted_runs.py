@@ -25,7 +25,11 @@ def planted(transport, *flags):
 
 
 async def fuzz(target, listener=None, **options):
-    return await run_fuzz(Run(target, FuzzOptions(**{"actors": 1, "timeout_ms": 2000} | options), listener))
+    return await run_fuzz(
+        Run(
+            target, FuzzOptions(**{"actors": 1, "timeout_ms": 2000, "allow_writes": True} | options), listener
+        )
+    )
 
 
 def runner_at(url, revision):

@@ -28,7 +28,7 @@ def findings(*faults, baseline=()):
     log = FaultLog(TOOLS)
     for each in faults:
         log.add(each)
-    return log.findings(CaseCounts(), TOOLS, baseline)
+    return log.findings(CaseCounts(), TOOLS, {name for each in baseline for name in each.faults})
 
 
 def at(line):
@@ -58,24 +58,46 @@ def test_the_sdks_faults_come_last_whatever_their_severity():
     assert [each.owner for each in findings(fault("a", crash), fault("b"))] == ["server", "sdk"]
 
 
-def test_a_baseline_holds_as_a_cause_spreads_and_shrinks_and_accepts_no_other():
+def test_a_baseline_accepts_its_own_faults_under_any_grouping_and_no_other():
     one, both = findings(fault("a")), findings(fault("a"), fault("b"))
     assert one[0].fingerprint != both[0].fingerprint
-    assert [each.known for each in findings(fault("a"), fault("b"), baseline=one)] == [True]
     assert [each.known for each in findings(fault("b"), baseline=both)] == [True]
-    assert [each.known for each in findings(fault("c", argument="rows"), baseline=one + both)] == [False]
+    spread = findings(fault("a"), fault("b"), baseline=one)
+    assert [(each.tools, each.known, each.occurrences) for each in spread] == [
+        (("a",), True, 1),
+        (("b",), False, 1),
+    ]
+    assert [each.known for each in findings(fault("a"), fault("b"), baseline=spread)] == [True]
+    assert [each.known for each in findings(fault("a", at(3)), baseline=one)] == [False]
 
 
-def test_a_finding_of_the_first_release_accepts_one_cause_that_it_describes():
-    [stored] = findings(fault("a"))
-    stored = msgspec.structs.replace(stored, fingerprint="0" * 16, owner=None, arguments=None)
-    now = findings(
-        fault("a", at(3)),
-        fault("a", replace(at(9), signature="at other")),
-        fault("b", argument="x"),
-        baseline=[stored],
-    )
-    assert sorted((each.tool, each.known) for each in now) == [("a", False), ("a", True), ("b", False)]
+def as_released(report, path, **changes):
+    """Releases up to e090e07 stored no fingerprints of faults."""
+    stored = [msgspec.structs.replace(each, faults=(), **changes) for each in report.findings]
+    path.write_bytes(msgspec.structs.replace(report, findings=stored).to_json())
+    return path
+
+
+async def test_a_second_silent_crash_in_another_argument_is_new_to_any_baseline(tmp_path):
+    async def crashes(release, **options):
+        target = Stdio(case("two-silent-crashes", release))
+        report = await fuzz(target, checks=["arguments"], iterations=40, **options)
+        return report, {
+            name: each.known
+            for each in report.findings
+            for name, text in each.arguments.items()
+            if "\0" in text
+        }
+
+    old, _ = await crashes("old")
+    (tmp_path / "today").write_bytes(old.to_json())
+    renamed = as_released(old, tmp_path / "renamed", fingerprint="0" * 16)
+    for baseline in (tmp_path / "today", as_released(old, tmp_path / "released"), renamed):
+        new, known = await crashes("new", baseline=baseline)
+        assert (new.exit_code, known) == (1, {"text": True, "comment": False})
+    both, _ = await crashes("new")
+    assert [len(each.faults) for each in both.findings] == [2]
+    assert (await crashes("new", baseline=as_released(both, tmp_path / "both")))[0].exit_code == 0
 
 
 async def test_an_error_about_the_input_in_the_servers_own_words_is_no_finding():
@@ -92,9 +114,10 @@ async def test_a_message_that_is_dropped_unread_is_no_hang_and_is_learned_once(t
     assert (finding.kind, finding.severity, finding.tool) == ("protocol", "medium", None)
     assert all(row.skipped for row in report.tools) and finding.occurrences < len(report.tools)
     # The fingerprint that 0.1.0 gave it, as a hang.
-    stored = msgspec.structs.replace(finding, fingerprint="2b41eed78f24f5fe", rule="hang", owner=None)
-    (tmp_path / "old").write_bytes(msgspec.structs.replace(report, findings=[stored]).to_json())
-    options = {"checks": ["arguments"], "tools": ["get_0"], "fail_on": "info", "baseline": tmp_path / "old"}
+    old = as_released(
+        report, tmp_path / "old", fingerprint="2b41eed78f24f5fe", rule="hang", severity="high", owner=None
+    )
+    options = {"checks": ["arguments"], "tools": ["get_0"], "fail_on": "info", "baseline": old}
     again = await fuzz(Stdio(case("drops-unreadable")), **options)
     assert [each.known for each in again.findings] == [True]
 
@@ -107,10 +130,3 @@ async def test_what_every_server_on_an_sdk_has_is_the_sdks(command, kind):
     report = await fuzz(Stdio(command), checks=["arguments"], timeout_ms=20_000)
     assert kind in [each.kind for each in report.findings]
     assert {each.owner for each in report.findings} == {"sdk"}, report.findings
-
-
-def test_a_name_from_the_first_release_counts_only_in_its_own_baselines():
-    [stored] = findings(fault("a"))
-    other = fault("a", replace(at(3), summary="Other words", formerly=("internal-error", THROWN.signature)))
-    old = msgspec.structs.replace(stored, owner=None, arguments=None)
-    assert [findings(other, baseline=[each])[0].known for each in (old, stored)] == [True, False]

@@ -16,8 +16,8 @@ from tests.coordinator.fuzz.planted_runs import SUPERVISED, found, fuzz
 from tests.servers.planted.truth import COMMAND
 from tests.support import MOCK, TYPESCRIPT_V2, outcome_of, run, serving, start
 
-ARGUMENTS = ("--checks", "arguments", "--actors", 1)
-FAULTY = ("--stdio", "--", *COMMAND, "--tools", "echo,parity,save_note,set_volume")
+ARGUMENTS = ("--checks", "arguments", "--actors", 1, "--allow-writes")
+FAULTY = ("--allow-writes", "--stdio", "--", *COMMAND, "--tools", "echo,parity,save_note,set_volume")
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,9 @@ def test_replay_passes_once_it_is_mended_and_spares_destructive_tools(reported, 
         (tmp_path / tool).write_text(
             json.dumps(report | {"findings": [report["findings"][0] | {"tool": None, "steps": steps}]})
         )
-        outcome = run("replay", tmp_path / tool, "--stdio", "--", *COMMAND, "--tools", "correct")
+        outcome = run(
+            "replay", tmp_path / tool, "--allow-writes", "--stdio", "--", *COMMAND, "--tools", "correct"
+        )
         codes[tool] = outcome.code, "it calls purge_tickets" in " ".join(outcome.stdout.split())
     assert codes == {"echo": (0, False), "purge_tickets": (2, True)}
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from coordinator.fuzz.rounds import Allowance, RoundPlanner
+from coordinator.fuzz.queues import CaseQueue
 from coordinator.fuzz.stored_corpus import StoredCorpus
 from farm.errors import FarmError
 from farm.jsontext import HugeNumber, dumps
@@ -18,6 +18,7 @@ from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.subjects import Subject
 from workers.fuzz.instrument.messages import CodePoint, Outline
 from workers.fuzz.instrument.observer import CoverageDelta, Discovery
+from workers.fuzz.instrument.rounds import Allowance, RoundPlanner
 
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
 PLANS = {name: SubjectPlan(Subject("tools/call", name, SCHEMA), {"text": "a"}, works=True) for name in "xy"}
@@ -128,7 +129,12 @@ def test_the_plain_cases_wait_while_it_explores_and_are_owed_until_then():
     planner.begin({"x": Allowance(CorpusEntry((Call("x", {"text": "a"}),)), 8, 100)}, [])
     planner.next_round(1)
     planner.merge([])
-    assert all(draw.entry is not None for draw in planner.next_round(1).draws)
-    assert planner.plain_cases_owed("x") == 100
-    plain = [draw for draw in planner.next_round(1, explores=False).draws if draw.entry is None]
-    assert planner.plain_cases_owed("x") == 100 - sum(len(draw.indices) for draw in plain) < 100
+    queue = CaseQueue("x", 0, 8, owed=100)
+    for draw in planner.next_round(1).draws:
+        queue.extend(draw)
+    assert queue.planned == queue.length + 100 > 100
+    for draw in (draws := planner.next_round(1, explores=False).draws):
+        queue.extend(draw)
+    assert (
+        queue.planned - queue.length == 100 - sum(len(draw.indices) for draw in draws if draw.is_plain) < 100
+    )

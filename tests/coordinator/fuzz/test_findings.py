@@ -25,5 +25,5 @@ def test_calls_that_every_tool_drops_are_one_finding_and_a_crash_only_if_seen_do
     log = FaultLog("abc")
     for tool in "abc":
         log.add(dropped(tool, unproven=tool != seen_down))
-    [finding] = log.findings(CaseCounts(), dict.fromkeys("abc"), ())
+    [finding] = log.findings(CaseCounts(), dict.fromkeys("abc"), set())
     assert (finding.rule, sorted(finding.tools), finding.occurrences) == (rule, ["a", "b", "c"], 3)

@@ -11,7 +11,7 @@ from tests.support import ROOT, SERVERS, case, needs_overlay, outcome_of, run, s
 
 GUARDED = SERVERS / "cases" / "guarded.py"
 TARGET = ["--stdio", "--", sys.executable, GUARDED]
-FUZZ = ["fuzz", "--checks", "arguments", "--timeout-ms", "20000"]
+FUZZ = ["fuzz", "--checks", "arguments", "--timeout-ms", "20000", "--allow-writes"]
 
 
 def places(report):
@@ -71,8 +71,12 @@ def test_every_format_has_the_same_coverage_and_sarif_has_the_lines(folder):
 
 def test_replay_loads_the_agent_only_for_what_needs_it(folder):
     python, *rest = TARGET[2:]
-    assert len(run("replay", folder / "json", "--json", "-", *TARGET).report["findings"]) == 2
-    without = run("replay", folder / "json", "--json", "-", "--stdio", "--", python, "-E", *rest).report
+    assert (
+        len(run("replay", folder / "json", "--allow-writes", "--json", "-", *TARGET).report["findings"]) == 2
+    )
+    without = run(
+        "replay", folder / "json", "--allow-writes", "--json", "-", "--stdio", "--", python, "-E", *rest
+    ).report
     assert [each["kind"] for each in without["findings"]] == ["crash"]
     assert {each["code"] for each in without["warnings"]} == {"not-instrumented", "not-judged"}
 
@@ -109,9 +113,10 @@ def test_a_refusals_words_and_a_replys_id_lead_to_a_fault_that_replays(tmp_path)
     )
     run(*FUZZ, "--instrument", "--iterations", 800, "--json", report, *target)
     assert places(json.loads(report.read_text())) == expected(source, finish="crash")
-    assert [each["kind"] for each in run("replay", report, "--json", "-", *target).report["findings"]] == [
-        "crash"
-    ]
+    assert [
+        each["kind"]
+        for each in run("replay", report, "--allow-writes", "--json", "-", *target).report["findings"]
+    ] == ["crash"]
 
 
 def test_a_plain_runs_baseline_accepts_what_the_agent_places(tmp_path):

@@ -52,7 +52,7 @@ async def test_each_fault_of_a_tool_is_one_finding_that_replays(transport, era):
     tools = ",".join({fault.tool: None for fault in faults}) + ",create_ticket"
     with planted(transport, "--protocol", ERAS[era], "--tools", tools) as target:
         report = await fuzz(target, checks=["arguments"], timeout_ms=1500)
-        replayed = await run_replay(Run(target, FuzzOptions(timeout_ms=1500)), report)
+        replayed = await run_replay(Run(target, FuzzOptions(timeout_ms=1500, allow_writes=True)), report)
     assert found(report) == sorted((fault.tool, fault.kind) for fault in faults)
     assert all(finding.confirmed for finding in report.findings)
     assert found(replayed) == found(report)

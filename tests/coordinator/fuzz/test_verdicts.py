@@ -18,7 +18,7 @@ from tests.support import SERVERS, case, official, outcome_of, run, start
 from workers.fuzz import oracles
 from workers.fuzz.oracles.symptom import Oracle
 
-ARGUMENTS = ("--checks", "arguments", "--actors", 1)
+ARGUMENTS = ("--checks", "arguments", "--actors", 1, "--allow-writes")
 
 
 def server(name):

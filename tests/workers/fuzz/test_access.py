@@ -41,7 +41,18 @@ def tenants(habit):
 )
 def test_each_slip_is_one_finding(users, habit, found):
     with tenants(habit) as url:
-        outcome = run("fuzz", "--checks", "access", "--identities", users, "--json", "-", "--http", url)
+        outcome = run(
+            "fuzz",
+            "--checks",
+            "access",
+            "--identities",
+            users,
+            "--allow-writes",
+            "--json",
+            "-",
+            "--http",
+            url,
+        )
     findings = outcome.report["findings"]
     assert [(finding["rule"], finding["tool"]) for finding in findings] == found
     assert {finding["kind"] for finding in findings} <= {"access"} and outcome.code == len(found)
@@ -53,10 +64,12 @@ def test_each_slip_is_one_finding(users, habit, found):
 def test_a_finding_replays_only_with_both_users_and_a_team_can_allow_it(users, tmp_path):
     saved = tmp_path / "fuzz.json"
     with tenants("reads-any") as url:
-        flags = ("--identities", users, "--http", url)
+        flags = ("--identities", users, "--allow-writes", "--http", url)
         assert run("fuzz", "--checks", "access", "--json", saved, *flags).code == 1
         assert run("replay", saved, *flags).code == 1
-        alone = run("replay", saved, "--header", f"Authorization: Bearer {TOKENS[0]}", "--http", url)
+        alone = run(
+            "replay", saved, "--allow-writes", "--header", f"Authorization: Bearer {TOKENS[0]}", "--http", url
+        )
         assert alone.code not in (0, 1) and "two users" in alone.stdout + alone.stderr
         assert run("fuzz", "--checks", "access", "--shared-tool", "get_*", *flags).code == 0
 

@@ -112,18 +112,6 @@ def test_a_group_hides_no_cause_and_a_server_is_told_from_the_sdk_whatever_its_n
     assert [each.symptom(RULES["crash"]).in_sdk for each in (own, sdk, asked_for)] == [False, True, False]
 
 
-def test_causes_that_the_first_release_took_for_one_keep_its_signature_for_its_baselines():
-    launcher = '  |   File "/v/bin/serve", line 8, in <module>\n  |     sys.exit(main())\n'
-    group = GROUP.replace("last):\n", "last):\n" + launcher, 1)
-    traces = [
-        read_trace(group.format(option="", frames=each, raised="KeyError: 'id'")) for each in ("", OWN_FRAMES)
-    ]
-    assert traces[0].signature != traces[1].signature
-    assert {each.symptom(RULES["crash"]).formerly for each in traces} == {
-        ("crash", "at <module>sys.exit(main())")
-    }
-
-
 def test_only_an_exception_that_left_the_main_module_is_fatal():
     logged = TRACEBACK.format(line=7, divisor="n", words="division by zero")
     assert fatal_trace(logged) is None

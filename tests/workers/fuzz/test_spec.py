@@ -44,28 +44,24 @@ def error(code, **more):
 @pytest.mark.parametrize(
     ("method", "result", "signature"),
     [
-        ("initialize", {"protocolVersion": LEGACY, "capabilities": {}}, "serverInfo is missing"),
-        ("tools/list", {"tools": None}, "tools is not an array"),
-        ("tools/list", {"tools": ["a"]}, "an item of tools has no string name"),
-        ("tools/list", {"tools": [{"title": 7}]}, "an item of tools has no string name"),
-        ("tools/call", {"content": "a"}, "content is not an array"),
-        ("tools/call", {"content": [], "isError": 0}, "isError is not a boolean"),
-        ("tools/call", {"content": ["a"]}, "a content block is of no known type"),
-        (
-            "tools/call",
-            {"content": [{"type": "text", "text": None}]},
-            "a block of type text has no string text",
-        ),
-        ("tools/call", {"content": [{"type": "image"}]}, "a block of type image has no string data"),
-        ("tools/call", {"content": [{"type": "resource", "resource": {}}]}, "a resource has no string uri"),
-        ("prompts/get", {"messages": [{"role": "user"}]}, "a content block is of no known type"),
-        ("resources/list", {"resources": [{"uri": "a:b"}]}, "an item of resources has no string name"),
-        ("resources/read", {"contents": [{"text": "a"}]}, "an item of contents has no string uri"),
-        ("resources/read", {"contents": [{"uri": "a:b"}]}, "a resource has no string text"),
-        ("resources/read", {"contents": [{"uri": "a:b", "blob": 7}]}, "a resource has no string blob"),
+        ("initialize", {"protocolVersion": LEGACY, "capabilities": {}}, "InitializeResult.serverInfo"),
+        ("tools/list", {"tools": None}, "ListToolsResult.tools"),
+        ("tools/list", {"tools": ["a"]}, "ListToolsResult.tools[]"),
+        ("tools/list", {"tools": [{"title": 7}]}, "Tool.name"),
+        ("tools/call", {"content": "a"}, "CallToolResult.content"),
+        ("tools/call", {"content": [], "isError": 0}, "CallToolResult.isError"),
+        ("tools/call", {"content": ["a"]}, "ContentBlock.type"),
+        ("tools/call", {"content": [{"type": "text", "text": None}]}, "TextContent.text"),
+        ("tools/call", {"content": [{"type": "image"}]}, "ImageContent.data"),
+        ("tools/call", {"content": [{"type": "resource", "resource": {}}]}, "EmbeddedResourceContents.uri"),
+        ("prompts/get", {"messages": [{"role": "user"}]}, "PromptMessage.content"),
+        ("resources/list", {"resources": [{"uri": "a:b"}]}, "Resource.name"),
+        ("resources/read", {"contents": [{"text": "a"}]}, "ResourceContents.uri"),
+        ("resources/read", {"contents": [{"uri": "a:b"}]}, "ResourceContents.text"),
+        ("resources/read", {"contents": [{"uri": "a:b", "blob": 7}]}, "ResourceContents.blob"),
     ],
 )
-def test_a_fault_that_the_first_release_found_keeps_its_signature(method, result, signature):
+def test_a_malformed_result_is_known_by_the_member_that_is_wrong(method, result, signature):
     assert signatures(LEGACY, exchange(method, {"result": result})) == [("malformed-result", signature)]
 
 
@@ -111,7 +107,7 @@ def test_how_a_server_must_refuse(revision, rule, status, reply, wrong):
 
 def test_an_unsupported_version_must_come_with_those_supported():
     assert signatures(MODERN, exchange("tools/list", error(-32022), 400, "unknown-version")) == [
-        ("malformed-result", "UnsupportedProtocolVersionError")
+        ("malformed-result", "UnsupportedProtocolVersionError.data")
     ]
 
 

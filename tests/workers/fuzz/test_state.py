@@ -30,7 +30,7 @@ async def rules_of(target, *checks, **options):
 async def test_overlapping_writes_that_are_lost_show_again_in_a_replay():
     found, report = await rules_of(Stdio(case("lost-writes")))
     assert found == [("lost-write", "add_note")]
-    replayed = await run_replay(Run(Stdio(case("lost-writes")), FuzzOptions()), report)
+    replayed = await run_replay(Run(Stdio(case("lost-writes")), FuzzOptions(allow_writes=True)), report)
     assert [finding.fingerprint for finding in replayed.findings] == [report.findings[0].fingerprint]
 
 

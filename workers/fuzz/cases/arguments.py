@@ -1,6 +1,6 @@
 """The cases that vary one subject's arguments."""
 
-from collections.abc import Sequence
+from functools import cached_property
 from typing import Protocol
 
 from farm.schema import Category, Mutator
@@ -22,8 +22,12 @@ class ArgumentCases:
     """The systematic pass, whose length this has, then random cases without end."""
 
     def __init__(self, plan: SubjectPlan, seed: int) -> None:
-        self._plan = plan
-        self._mutator = Mutator(plan.subject.schema, seed, plan.base, read_only=plan.subject.read_only)
+        self._plan, self._seed = plan, seed
+
+    @cached_property
+    def _mutator(self) -> Mutator:
+        subject = self._plan.subject
+        return Mutator(subject.schema, self._seed, self._plan.base, read_only=subject.read_only)
 
     def __len__(self) -> int:
         return len(self._mutator)
@@ -40,7 +44,3 @@ class ArgumentCases:
         ):
             arguments = {**arguments, wait.name: self._plan.base.get(wait.name, wait.default)}
         return self._plan.case(arguments, str(mutation.category), mutation.description, mutation.origin)
-
-
-def cases_of(source: SubjectPlan | Sequence[Case], seed: int) -> Cases:
-    return ArgumentCases(source, seed) if isinstance(source, SubjectPlan) else source

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import count, islice, zip_longest
 from random import Random
 
@@ -48,7 +48,7 @@ class Corpus:
         self._dictionary: list[Word] = []
         self._signatures: dict[str, Signature] = {}
         self._mutators = lru_cache(_KEPT_MUTATORS)(self._make_mutators)
-        self.queues = {subject: GuidedCases(self, plan, seed) for subject, plan in plans.items()}
+        self.queues = {subject: DrawnCases(self, plan, seed) for subject, plan in plans.items()}
 
     def extend(self, round_: Round) -> None:
         self._entries += round_.entries
@@ -114,11 +114,11 @@ class Corpus:
         return _Mutators(plan, entry, self._seed + number, self._context)
 
 
-class GuidedCases:
-    """One subject's cases, which each round adds to."""
+class DrawnCases:
+    """One tool's cases, plain or guided, which each round adds to."""
 
     def __init__(self, corpus: Corpus, plan: SubjectPlan, seed: int) -> None:
-        self._corpus, self._plan, self._seed = corpus, plan, seed
+        self._corpus, self._plain = corpus, ArgumentCases(plan, seed)
         self._starts = [0]
         self._draws: list[tuple[Draw, tuple[int, int]]] = []
 
@@ -136,10 +136,6 @@ class GuidedCases:
         if draw.verbatim:
             return self._corpus.case(draw.verbatim[index].calls, "a call from the corpus")
         return self._plain[index] if draw.entry is None else self._corpus.mutated(draw.entry, index, sizes)
-
-    @cached_property
-    def _plain(self) -> ArgumentCases:
-        return ArgumentCases(self._plan, self._seed)
 
 
 class _Mutators:

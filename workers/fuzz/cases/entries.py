@@ -9,6 +9,8 @@ from workers.calls import Call
 GUIDED = "guided"
 """The category of a case that was made from the corpus."""
 MAX_CALLS = 6
+FEWEST_CASES = 20
+"""For each tool, in a run that ends by the clock. The most telling come first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,10 @@ class Draw:
     """Its place in the corpus. With none, the cases are those of a run without guidance."""
     verbatim: tuple[CorpusEntry, ...] = ()
     """In place of mutations, these as they are."""
+
+    @property
+    def is_plain(self) -> bool:
+        return self.entry is None and not self.verbatim
 
 
 @dataclass(frozen=True, slots=True)

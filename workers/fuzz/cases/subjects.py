@@ -6,14 +6,14 @@ from urllib.parse import quote
 
 from farm.client import Tool
 from farm.jsontext import Json, JsonObject
-from farm.schema import ABSENT, hints
+from farm.meaning import profile_of
+from farm.meaning.writing import files_to_save_to
+from farm.schema import ABSENT
 from workers.fuzz.cases.steps import NO_SUCH_NAME
 
 _EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
 _RESERVED = ":/?#[]@!$&'()*+,;=%"
 _BETWEEN_ITEMS = ",/;&=?#"
-_READING_VERBS = {"read", "cat", "view", "show"}
-_MAY_WRITE = re.compile(r"out(?:put|_?file|_?path)|dest|save|write|cop(?:y|ies)|creat|delet|remov|move", re.I)
 # RFC 6570, by operator: what comes first, what goes between values, and whether they are named.
 _OPERATORS = {
     "": ("", ",", False),
@@ -37,7 +37,8 @@ class Subject:
 
     @classmethod
     def of_tool(cls, tool: Tool) -> "Subject":
-        return cls("tools/call", tool.name, tool.input_schema, tool.description, _only_reads(tool))
+        changes_nothing = profile_of(tool).only_reads and not any(files_to_save_to(tool.input_schema))
+        return cls("tools/call", tool.name, tool.input_schema, tool.description, changes_nothing)
 
     @classmethod
     def of_prompt(cls, prompt: JsonObject) -> "Subject":
@@ -96,11 +97,3 @@ def _expand(operator: str, listed: str, values: dict[str, str]) -> str:
         return f"{name}=" * named + quote(values[name], safe, errors="surrogatepass")
 
     return first + between.join(map(expanded, listed.split(","), _names(listed)))
-
-
-def _only_reads(tool: Tool) -> bool:
-    """Most tools have no hints. Then it takes a name that says so, and no word anywhere that says otherwise."""
-    if tool.read_only is not None or tool.destructive:
-        return bool(tool.read_only)
-    says_so = not _READING_VERBS.isdisjoint(hints.words(tool.name)[:1])
-    return says_so and not _MAY_WRITE.search(f"{tool.name} {tool.description} {tool.input_schema}")

@@ -46,7 +46,7 @@ class Interpreter:
         self._growths: list[Growth] = []
         self._unfinished: str | None = None
         self._outlived_input = False
-        self._scope = CaseScope()
+        self.scope = CaseScope()
         self._writes: list[tuple[CaseScope, Exchange]] = []
         """The marked writes so far, each with its own variables."""
 
@@ -121,11 +121,11 @@ class Interpreter:
                     return
 
     def _scope_for(self, step: Step) -> CaseScope:
-        return self._scope.for_a_write(step, len(self._writes))
+        return self.scope.for_a_write(step, len(self._writes))
 
     def _record(self, exchange: Exchange, scope: CaseScope) -> None:
         self._exchanges.append(exchange)
-        if scope is not self._scope:
+        if scope is not self.scope:
             exchange.wrote = scope.marker_in(exchange.step)
             if exchange.step.action != "follow-up":
                 self._writes.append((scope, exchange))
@@ -256,7 +256,7 @@ class Interpreter:
 
     async def _repeat(self, step: Step) -> None:
         """Sends one request again and again, and measures a server on this machine meanwhile."""
-        self._note(await self._churn_for(step).calls(self._scope.params_of(step)))
+        self._note(await self._churn_for(step).calls(self.scope.params_of(step)))
 
     def _churn_for(self, step: Step) -> Churn:
         session = self._sessions[step.session]

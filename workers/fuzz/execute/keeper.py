@@ -12,6 +12,7 @@ from farm.protocol.headers import Mirrors
 from workers.fuzz.cases.steps import CHECK, Caller, Step
 from workers.fuzz.execute.callers import NoSuchCaller, as_caller
 from workers.fuzz.execute.interpreter import Interpreter
+from workers.fuzz.execute.leftovers import Leftovers
 from workers.fuzz.execute.processes import LocalServer, local_server
 from workers.fuzz.execute.session import RawSession
 from workers.fuzz.execute.spare import SpareServer
@@ -55,6 +56,7 @@ class ServerKeeper:
         """The longest that an ordinary call takes, as far as that is known."""
         self._uses_agent, self._has_agent = True, False
         self._throttle = Throttle()
+        self.leftovers = Leftovers()
         self._spare = SpareServer(self._open_session)
         self._access, self._bearer, self._mirrors = access, bearer, mirrors
         self._restart_wait_secs = restart_wait_secs
@@ -121,7 +123,10 @@ class ServerKeeper:
         patience = (patience_secs or self.timeout_secs) + self._has_agent * _AGENT_SLOWDOWN * self.usual_secs
         confirming = (patience_secs or 0) >= self.timeout_secs
         interpreter = Interpreter(self._access, main, self._connect, self._throttle, patience, confirming)
-        transcript = await interpreter.play(steps, self._local)
+        try:
+            transcript = await interpreter.play(steps, self._local)
+        finally:
+            self.leftovers.note(steps, interpreter.scope)
         if self.observer and self._has_agent:
             transcript = replace(
                 transcript, inside=await self.observer.look(busy=self._is_spoiled(transcript))

@@ -100,12 +100,12 @@ def _thrown(exchange: Exchange, stderr: str, evaluates_input: bool) -> Symptom |
     trace = read_trace(stderr) or (read_trace(text) if "\n" in text else None)
     if trace and trace.in_framework and "inconvert_result" in "".join(trace.excerpt.split()):
         return Symptom(OUTPUT_SCHEMA, "output", "The SDK refused the tool's own output", trace.excerpt)
-    sent = exchange.params.get("arguments")
-    signature = family or ("" if opaque else _signature(without_echoes(text, sent), sent))
     if not family and (trace.raised_on_purpose if trace else _is_about_the_input(exchange)):
-        return _with_the_wrong_code(exchange, signature)
+        return _with_the_wrong_code(exchange)
     if trace:
         return trace.symptom(INTERNAL_ERROR)
+    sent = exchange.params.get("arguments")
+    signature = family or ("" if opaque else _signature(without_echoes(text, sent), sent))
     said = f"HTTP {exchange.status}" if exchange.reply is None else str(exchange.error.get("code", ""))
     summary = f"{said} {headline(text)}".strip()
     return Symptom(INTERNAL_ERROR, signature, summary, text, from_validator=signature == _FROM_VALIDATOR)
@@ -133,16 +133,13 @@ def _is_about_the_input(exchange: Exchange) -> bool:
     return bool(_VALIDATOR.search(words) or _REFUSING.search(words) or family_of(words))
 
 
-def _with_the_wrong_code(exchange: Exchange, former_signature: str) -> Symptom | None:
+def _with_the_wrong_code(exchange: Exchange) -> Symptom | None:
     if not exchange.failed_inside:
         return None
     summary = (
         f"Bad input is refused with -32603, which means a fault of the server's: {headline(exchange.text)}"
     )
-    formerly = (INTERNAL_ERROR.name, former_signature)
-    return Symptom(
-        WRONG_REFUSAL, "internal code", summary, exchange.text, server_wide=True, formerly=formerly
-    )
+    return Symptom(WRONG_REFUSAL, "internal code", summary, exchange.text, server_wide=True)
 
 
 def _signature(text: str, sent: object) -> str:

@@ -25,51 +25,6 @@ MALFORMED_RESULT = Rule(
     needs_the_tool=True,
 )
 
-_BLOCK = "a content block is of no known type"
-# Fingerprints that users have stored were made from these words, so they stay.
-_SIGNATURES = {
-    **{
-        ("InitializeResult", key): f"{key} is missing"
-        for key in ("protocolVersion", "capabilities", "serverInfo")
-    },
-    ("CallToolResult", "content"): "content is not an array",
-    ("CallToolResult", "isError"): "isError is not a boolean",
-    **{
-        place: signature
-        for result, key, item, strings in (
-            ("ListToolsResult", "tools", "Tool", ("name",)),
-            ("GetPromptResult", "messages", "PromptMessage", ("role",)),
-            ("ListPromptsResult", "prompts", "Prompt", ("name",)),
-            ("ReadResourceResult", "contents", "ResourceContents", ("uri",)),
-            ("ListResourcesResult", "resources", "Resource", ("uri", "name")),
-            ("ListResourceTemplatesResult", "resourceTemplates", "ResourceTemplate", ("uriTemplate", "name")),
-        )
-        for place, signature in (
-            ((result, key), f"{key} is not an array"),
-            ((result, f"{key}[]"), f"an item of {key} has no string {strings[0]}"),
-            *(((item, string), f"an item of {key} has no string {string}") for string in strings),
-        )
-    },
-    ("ContentBlock", "type"): _BLOCK,
-    ("PromptMessage", "content"): _BLOCK,
-    **{
-        (block, string): f"a block of type {kind} has no string {string}"
-        for block, kind, strings in (
-            ("TextContent", "text", ("text",)),
-            ("ImageContent", "image", ("data", "mimeType")),
-            ("AudioContent", "audio", ("data", "mimeType")),
-            ("ResourceLink", "resource_link", ("uri", "name")),
-        )
-        for string in strings
-    },
-    ("EmbeddedResource", "resource"): "a resource has no string uri",
-    ("EmbeddedResourceContents", "uri"): "a resource has no string uri",
-    **{
-        (contents, string): f"a resource has no string {string}"
-        for contents in ("ResourceContents", "EmbeddedResourceContents")
-        for string in ("text", "blob")
-    },
-}
 # The code that writes all of a server's results adds these, or fails to.
 _OF_EVERY_RESULT = {"resultType": "resultType", "ttlMs": "caching hints", "cacheScope": "caching hints"}
 _NULL = "null for an optional member"
@@ -101,9 +56,8 @@ def symptoms_of(rule: Rule, flaws: Sequence[Flaw], where: str, message: Json) ->
     for flaw in flaws:
         causes.setdefault(_shared_cause(flaw) or flaw.owner, []).append(flaw)
     for alike in causes.values():
-        first = next((flaw for flaw in alike if (flaw.owner, flaw.member) in _SIGNATURES), alike[0])
-        shared = _shared_cause(first)
-        signature = shared or _SIGNATURES.get((first.owner, first.member), first.owner)
+        first, shared = alike[0], _shared_cause(alike[0])
+        signature = shared or f"{first.owner}.{first.member}"
         detail = "\n".join([*map(str, alike[:10]), show(message)])
         yield Symptom(rule, signature, f"In {where}, {first}", detail, server_wide=bool(shared))
 

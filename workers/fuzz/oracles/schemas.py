@@ -73,7 +73,6 @@ def accepted_invalid(transcript: Transcript, contracts: Contracts) -> Iterator[S
                 f"Accepted although {_describe(violations[0])}",
                 _describe_all(violations),
                 systemic=signature != "input",
-                formerly=(ACCEPTED_INVALID.name, "input"),
             )
 
 

@@ -87,7 +87,7 @@ def _dropped(exchange: Exchange, stderr: str) -> Symptom | None:
     what = "A request that the server cannot parse" if exchange.unread else "The request"
     summary = f"{what} gets no reply, although later ones do"
     signature = UNREAD if exchange.unread else ""
-    return Symptom(UNANSWERED_REQUEST, signature, summary, stderr, server_wide=True, formerly=(HANG.name, ""))
+    return Symptom(UNANSWERED_REQUEST, signature, summary, stderr, server_wide=True)
 
 
 def _stopped(transcript: Transcript) -> Symptom | None:

@@ -60,8 +60,6 @@ class Symptom:
     in_sdk: bool = False
     """Its stack holds none of the server's own code."""
     location: SourceLine | None = None
-    formerly: tuple[str, str] | None = None
-    """The rule and signature that 0.1.0 gave it, for that version's baselines."""
     side_effects: tuple[str, ...] = ()
     """The families of exception that the same fault throws for other input."""
     outside: "Symptom | None" = None
@@ -72,10 +70,6 @@ class Symptom:
     def costly(self) -> bool:
         """Meeting it again would cost a restart or a timeout."""
         return self.rule.costly
-
-    def goes_by(self, rule_name: str) -> bool:
-        """Whether a stored finding of that rule may be this symptom, in this release or in 0.1.0."""
-        return rule_name in (self.rule.name, *(self.formerly or ())[:1])
 
     def is_like(self, other: "Symptom") -> bool:
         return (self.rule, self.signature) == (other.rule, other.signature)

@@ -30,9 +30,6 @@ _NOT_THE_SERVER = re.compile(
     r"^<|/lib/python[\d.]+/(?!site-|dist-)|/bin/[^/.]+$"
     r"|-packages/(?:mcp|mcp_types|fastmcp|anyio|pydantic(?:_core)?|(?:sse_)?starlette|uvicorn|click|typer)/"
 )
-_FORMERLY_NOT_THE_SERVER = re.compile(
-    r"^<|/lib/python[\d.]+/(?!site-|dist-)|-packages/(?:mcp\w*|fastmcp|anyio|pydantic\w*|starlette|uvicorn)/"
-)
 _PACKAGE = re.compile(r"-packages/[^/]+")
 _OTHER_FRAME = re.compile(
     r"^\s+at (?:async )?([\w.$<>]+) ?\((?!node:|<anon|.*node_modules)|^(main\.[\w.()*]+)\(", re.M
@@ -55,7 +52,6 @@ class Trace:
     """By a `raise` of the server's own, with no programming error in its words."""
     brought_on_by_server: bool = False
     """It asks for it with `raise_exceptions`, which is meant for tests."""
-    former_signature: str = ""
 
     def symptom(self, rule: Rule, prefix: str = "") -> Symptom:
         why = "under raise_exceptions=True, " * self.brought_on_by_server
@@ -67,7 +63,6 @@ class Trace:
             server_wide=self.in_framework,
             in_sdk=self.in_framework and not self.brought_on_by_server,
             location=self.location,
-            formerly=(rule.name, self.former_signature) if self.former_signature else None,
         )
 
 
@@ -83,9 +78,7 @@ def read_trace(stderr: str) -> Trace | None:
     if len(lines) > _MAX_LINES:
         lines = lines[: _MAX_LINES // 2] + lines[-_MAX_LINES // 2 :]
     text = "\n".join(lines)
-    if (trace := _python_trace(text)) and (former := _former_signature(text)) != trace.signature:
-        return replace(trace, former_signature=former)
-    return trace or _other_trace(lines, text)
+    return _python_trace(text) or _other_trace(lines, text)
 
 
 def fatal_trace(stderr: str) -> Trace | None:
@@ -124,16 +117,6 @@ def _one_python_trace(text: str) -> Trace | None:
     deliberate = frame is frames[-1] and bool(own and _RAISE.search(text[:end])) and not mistake_in(headline)
     location = SourceLine(frame.file, int(frame.line)) if own else None
     return Trace(f"at {frame.code[:160]}", headline, _unindented(text), not own, location, deliberate)
-
-
-def _former_signature(text: str) -> str:
-    """The one that 0.1.0 gave, which its baselines hold. It read a group's frames as one stack."""
-    for part in _CHAINED.split(text):
-        raised = _PYTHON_EXCEPTION.search(part, max(part.rfind("File"), 0))
-        frames = _frames_in(part[: raised.start() if raised else None])
-        if own := [frame for frame in frames if not _FORMERLY_NOT_THE_SERVER.search(frame.file)]:
-            return f"at {([frame for frame in own if '-packages/' not in frame.file] or own)[-1].code[:160]}"
-    return ""
 
 
 def _frames_in(stack: str) -> list[_Frame]:

@@ -14,7 +14,7 @@ from workers.fuzz.oracles.runtimes import family_of, without_preamble
 from workers.fuzz.oracles.symptom import UNVALIDATED
 from workers.fuzz.oracles.wording import gist
 from workers.fuzz.triage.faults import Fault, FaultId, KnownFault
-from workers.fuzz.triage.triggers import Trigger, cause_of, changes_between
+from workers.fuzz.triage.triggers import Trigger, cause_of, changes_between, place_of
 
 _SIGHTINGS_BEFORE_WIDENING = 3
 _MANY_TOOLS = 3
@@ -37,31 +37,21 @@ class Cause:
             return []
         return list(dict.fromkeys(fault.id.subject for fault in self.faults if fault.id.subject is not None))
 
-
-def fingerprint(fault_id: FaultId) -> str:
-    return _digest(fault_id.rule.name, fault_id.subject, fault_id.cause)
-
-
-def aliases(fault: Fault, *, formerly: bool) -> set[str]:
-    """Its fingerprint as a finding of its own, with an agent and without. With `formerly`, in 0.1.0 too."""
-    found = {fingerprint(fault.id)}
-    if outside := fault.symptom.outside:
-        unaided = of_arguments(fault.case, outside, fault.id.subject, fault.known.triggers, ())
-        found |= {*aliases(unaided, formerly=formerly), alias_if_shared(unaided)}
-    if formerly and fault.symptom.formerly:
-        rule, signature = fault.symptom.formerly
-        triggers = fault.known.triggers
-        by_trigger = cause_of(triggers[-1], fault.case.arguments) if triggers else fault.case.category
-        found |= {
-            _digest(rule, subject, signature or by_trigger)
-            for subject in (fault.id.subject, fault.case.subject)
-        }
-    return found
+    def fingerprint_of(self, fault: Fault) -> str | None:
+        """Of one of its faults, as a baseline holds it. None for a bystander, which is no fault of its own."""
+        if fault.id != self.faults[0].id and _culprit_of(fault, self.faults):
+            return None
+        own, known = fault.id, fault.known
+        if own.rule.if_unproven is self.id.rule:
+            own = replace(own, rule=self.id.rule)
+        # Where the server gives no clue, the same kind of input may meet another fault in another argument.
+        is_by_input = known.triggers and own.subject is not None and not known.signature
+        return fingerprint(own, place_of(known.triggers[-1]) if is_by_input else "")
 
 
-def alias_if_shared(fault: Fault) -> str:
-    """The fingerprint that it has where other tools show it too."""
-    return fingerprint(_across_tools(fault))
+def fingerprint(fault_id: FaultId, place: str = "") -> str:
+    named = [fault_id.rule.name, fault_id.subject, fault_id.cause, *filter(None, [place])]
+    return hashlib.sha256(jsontext.dumps(named)).hexdigest()[:16]
 
 
 def of_definition(tool: str, symptom: Symptom) -> Fault:
@@ -143,10 +133,6 @@ def group_by_cause(faults: Sequence[Fault], tools: int) -> list[Cause]:
     return [
         Cause(root, sorted(members, key=lambda each: each.id != root)) for root, members in groups.items()
     ]
-
-
-def _digest(rule: str, subject: str | None, cause: str) -> str:
-    return hashlib.sha256(jsontext.dumps([rule, subject, cause])).hexdigest()[:16]
 
 
 def _fault(case: Case, symptom: Symptom, subject: str | None, cause: str) -> Fault:

@@ -1,12 +1,16 @@
 """Turns a suspect into faults: plays it alone, and has each symptom that it shows there minimized."""
 
+import asyncio
 from dataclasses import dataclass
 
+from farm.client import Tool
+from farm.redaction import Redactor
 from farm.schema.canaries import without_canaries
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import Case
 from workers.fuzz.execute.keeper import ServerGone
 from workers.fuzz.oracles import Cost, Rule, Symptom
+from workers.fuzz.oracles.definitions import broken_schemas
 from workers.fuzz.runner import CaseRunner, Observation
 from workers.fuzz.triage import identity
 from workers.fuzz.triage.faults import Fault, KnownFault, Suspect
@@ -27,6 +31,11 @@ class TriageResult:
     out_of_time: bool = False
     gone: str | None = None
     """Why the server cannot be reached any more."""
+
+
+async def definition_faults(tool: Tool, revision: str, redact: Redactor) -> list[Fault]:
+    symptoms = await asyncio.to_thread(broken_schemas, tool, revision, redact)
+    return [identity.of_definition(tool.name, symptom) for symptom in symptoms]
 
 
 async def triage(

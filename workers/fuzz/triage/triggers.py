@@ -32,8 +32,8 @@ class Difference:
         value, usual = self.value, self.usual
         if _depth(value) > _DEEP:
             return "deep"
-        if self._odd_key:
-            return self._odd_key
+        if self.odd_key:
+            return self.odd_key
         if value is ABSENT or value is None or (usual is not ABSENT and _kind(value) != _kind(usual)):
             return "type"
         if isinstance(value, str):
@@ -45,7 +45,7 @@ class Difference:
         return "value"
 
     @property
-    def _odd_key(self) -> str | None:
+    def odd_key(self) -> str | None:
         added = self.path[-1] if self.usual is ABSENT and self.path else ""
         return _family_of_marks(_marks(str(added)) - set("_-.$@"))
 
@@ -56,7 +56,7 @@ class Difference:
         """For a fault of the code that reads any message, to which the place makes no difference."""
         if self.family == "deep":
             return _depth(arguments) >= len(self.path) + _depth(self.value)
-        if self._odd_key:
+        if self.odd_key:
             wanted = _marks(str(self.path[-1]))
             return any(
                 isinstance(each, str) and _marks(each) >= wanted for each in _keys_and_leaves(arguments)
@@ -70,7 +70,7 @@ class Difference:
         value, family = self.value, self.family
         if found is ABSENT or value is ABSENT or _kind(found) != _kind(value):
             return found is value
-        if family == "type" or self._odd_key:
+        if family == "type" or self.odd_key:
             return True
         match family:
             case "deep":
@@ -122,9 +122,18 @@ def sets_off(trigger: Trigger, arguments: Json) -> bool:
 
 def cause_of(trigger: Trigger, arguments: Json) -> str:
     """A name that all the triggers of one fault are likely to share."""
-    # An enum value beside another change only leads to the code, and other values may lead there too.
-    telling = [change for change in trigger if change.family != "value"] or trigger
-    return " and ".join(sorted({_name(change, arguments) for change in telling})) or "any input"
+    return " and ".join(sorted({_name(change, arguments) for change in _telling(trigger)})) or "any input"
+
+
+def place_of(trigger: Trigger) -> str:
+    """The arguments that it changes. One odd key is as good as another."""
+    paths = (change.path[:-1] if change.odd_key else change.path for change in _telling(trigger))
+    return " and ".join(sorted(set(map(_place, paths))))
+
+
+def _telling(trigger: Trigger) -> Trigger:
+    """An enum value beside another change only leads to the code, and other values may lead there too."""
+    return tuple(change for change in trigger if change.family != "value") or trigger
 
 
 def _name(change: Difference, arguments: Json) -> str:

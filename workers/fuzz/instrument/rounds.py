@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from coordinator.fuzz.queues import FEWEST_CASES
 from farm import jsontext
+from farm.schema.sites import property_names
 from farm.schema.splices import Word
 from workers.calls import Call
-from workers.fuzz.cases.entries import CorpusEntry, Draw, Round
+from workers.calls.templates import escape
+from workers.fuzz.cases.entries import FEWEST_CASES, CorpusEntry, Draw, Round
+from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.variables import call_in
 from workers.fuzz.instrument.argument_words import ArgumentWords
 from workers.fuzz.instrument.coverage import CodeMap
@@ -45,6 +47,11 @@ class Allowance:
     most: float = math.inf
     """`--iterations`."""
     argument_names: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, plan: SubjectPlan, draw_size: int, systematic: int, most: float) -> "Allowance":
+        base = CorpusEntry((Call(plan.subject.name, escape(plan.base)),), works=plan.works)
+        return cls(base, draw_size, systematic, most, frozenset(property_names(plan.subject.schema)))
 
 
 @dataclass(slots=True)
@@ -97,10 +104,6 @@ class RoundPlanner:
     def has_run_dry(self) -> bool:
         """The plain cases are done, and guidance has long found nothing."""
         return self._started and self._is_spent(1) and not self._with_plain_cases_left()
-
-    def plain_cases_owed(self, name: str) -> int:
-        each = self._allowances[name]
-        return int(max(0, min(each.systematic - self._plain[name], each.most - self._given[name])))
 
     def merge(self, deltas: Sequence[CoverageDelta]) -> list[CorpusEntry]:
         """Returns the entries that join the corpus. Of those that reach the same code, the shortest does."""

@@ -1,0 +1,86 @@
+"""What a fuzz run has come to, wherever it stopped, and the report of that."""
+
+import time
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, field
+
+from coordinator.fuzz.checks import Checks
+from coordinator.fuzz.findings import FaultLog
+from coordinator.fuzz.groundwork import Groundwork
+from coordinator.fuzz.options import FuzzOptions
+from coordinator.fuzz.verdict import weigh
+from coordinator.fuzz.workload import Workload
+from coordinator.reports.fuzz.coverage import Coverage
+from coordinator.reports.fuzz.report import FuzzReport, FuzzRun
+from coordinator.reports.reach import Reach
+from coordinator.reports.text import timestamp
+from coordinator.run.context import Run
+from workers.fuzz.contract import RULES, CaseCounts, SubjectPlan
+
+
+@dataclass(slots=True)
+class FuzzOutcome:
+    log: FaultLog
+    checks: Checks
+    began: float = field(default_factory=time.monotonic)
+    plans: Sequence[SubjectPlan] = ()
+    reach: Reach = field(default_factory=Reach)
+    work: Workload = field(default_factory=Workload)
+    actors: int = 1
+    nodes: int = 1
+    ended_early: bool = True
+    coverage: Coverage | None = None
+    accepted: Set[str] = frozenset()
+    """The fingerprints of the faults in the baseline."""
+
+
+def report_of(run: Run[FuzzOptions], ground: Groundwork, outcome: FuzzOutcome) -> FuzzReport:
+    options, server, work = run.options, ground.found.server, outcome.work
+    counts = CaseCounts.total(queue.counts for queue in work.queues)
+    ordinary = dict.fromkeys(ground.tool_names) | {
+        plan.subject.name: plan.base for plan in outcome.plans if plan.works and plan.subject.is_tool
+    }
+    findings = []
+    for finding in outcome.log.findings(counts, ordinary, outcome.accepted):
+        if (rule := RULES[finding.rule]).is_warning:
+            advice = rule.guidance(server.protocol, server.transport).help
+            run.warn(rule.name, f"The server {rule.title}. {advice}")
+        else:
+            findings.append(finding)
+    evidence = weigh(
+        ground.tool_names if "arguments" in options.checks else (),
+        work.tools,
+        [queue for queue in work.queues if queue not in work.tools],
+        reach=outcome.reach,
+        timed=bool(options.duration_secs),
+        ended_early=outcome.ended_early,
+        # The other checks have nothing to work with where every call is refused.
+        has_usable_probes="protocol" in options.checks or any(plan.works for plan in outcome.plans),
+    )
+    for code, message in evidence.warnings:
+        run.warn(code, message)
+    return FuzzReport(
+        server=server,
+        run=FuzzRun(
+            started_at=timestamp(run.started_at),
+            seed=options.seed,
+            actors=outcome.actors,
+            nodes=outcome.nodes,
+            cases=evidence.cases,
+            duration_s=round(time.monotonic() - outcome.began, 1),
+            checks=outcome.checks.names,
+            fail_on=options.fail_on,
+            complete=evidence.complete,
+            interrupted=run.interrupted.is_set(),
+            tested=evidence.tested,
+            setup_calls=outcome.reach.calls,
+            min_reach_pct=options.min_reach,
+        ),
+        tools=evidence.tools,
+        probes=evidence.probes,
+        findings=findings,
+        skipped_tools=ground.selection.skipped,
+        warnings=run.warnings,
+        coverage=outcome.coverage,
+        instrumentable=None if options.instrument else ground.runtime,
+    )
