@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from coordinator.scenario import Scenario
 from farm.client import Tool
-from farm.jsontext import Json, JsonObject
+from farm.jsontext import Json, JsonObject, rebuild
 from farm.meaning import profile_of
 from workers.calls import Call
 from workers.calls.templates import BUILT_IN, Slot, as_text, escape, references, rename, whole_reference
@@ -59,15 +59,15 @@ def _call(step: FlowStep, values: JsonObject) -> Call:
 
 def _with_values(template: Json, values: JsonObject) -> Json:
     """A feed gives its first row."""
-    if isinstance(template, dict):
-        return {key: _with_values(member, values) for key, member in template.items()}
-    if isinstance(template, list):
-        return [_with_values(item, values) for item in template]
-    if isinstance(template, Slot):
-        return escape(template.shape(values[template.name])) if template.name in values else template
-    if isinstance(template, str) and whole_reference(template) in values:
-        return escape(values[whole_reference(template) or ""])
-    return rename(template, lambda name: escape(as_text(values[name])) if name in values else f"${{{name}}}")
+
+    def filled(leaf: Json) -> Json:
+        if isinstance(leaf, Slot):
+            return escape(leaf.shape(values[leaf.name])) if leaf.name in values else leaf
+        if isinstance(leaf, str) and (name := whole_reference(leaf) or "") in values:
+            return escape(values[name])
+        return rename(leaf, lambda name: escape(as_text(values[name])) if name in values else f"${{{name}}}")
+
+    return rebuild(template, filled)
 
 
 def _needed(setup: Sequence[Call], calls: Sequence[Call]) -> list[Call]:

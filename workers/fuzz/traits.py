@@ -1,12 +1,13 @@
 """Learns by trying whether a tool waits as long as it is told, and whether it repeats what it is given."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TypeAlias
 
 from farm.jsontext import Json, JsonObject
+from farm.meaning.amounts import is_a_timeout, may_be_a_wait, unit_secs
 from farm.protocol.messages import as_object
-from farm.schema import Schema, hints
+from farm.schema import Schema
 from farm.schema.values import replaced
 from workers.fuzz.cases.plan import SubjectPlan, Wait, asking_for
 from workers.fuzz.cases.steps import MARKER
@@ -15,20 +16,6 @@ from workers.fuzz.runner import Observation
 
 Runner: TypeAlias = Callable[[SubjectPlan, Json], Awaitable[Observation | None]]
 
-_WAIT_WORDS = {
-    "duration",
-    "delay",
-    "sleep",
-    "wait",
-    "pause",
-    "timeout",
-    "latency",
-    "interval",
-    "time",
-    "hold",
-}
-_MILLISECONDS = {"ms", "millis", "milliseconds", "msec"}
-_SECONDS = {"s", "sec", "secs", "seconds"}
 _TRIAL_SECS = (0.15, 0.1, 0.05, 1)
 _MAX_PLACES = 4
 
@@ -36,9 +23,9 @@ _MAX_PLACES = 4
 def with_short_waits(arguments: Json, schema: Schema) -> Json:
     """Hundreds of cases are made from one call, so it should not wait for a default of ten seconds."""
     for name, declared in _wait_like(schema):
-        if isinstance(arguments, dict) and "timeout" not in hints.words(name):
+        if isinstance(arguments, dict) and not is_a_timeout(name):
             value: Json = arguments.get(name, declared.get("default"))
-            if type(value) in (int, float) and value >= (50 if _unit_named(name) == 0.001 else 1):
+            if type(value) in (int, float) and value >= (50 if unit_secs(name) == 0.001 else 1):
                 shorter = ({**arguments, name: small} for small in (0.01, 1))
                 arguments = next((each for each in shorter if schema.is_valid(each)), arguments)
     return arguments
@@ -48,7 +35,7 @@ async def learn_wait(run: Runner, plan: SubjectPlan, schema: Schema) -> SubjectP
     """A name is not enough: the `duration` of a meeting is no excuse for a hang."""
     for name, declared in _wait_like(schema) if isinstance(plan.base, dict) else ():
         # Seconds come first, since a number of milliseconds taken for seconds would be a long wait.
-        for unit in [named] if (named := _unit_named(name)) else [1.0, 0.001]:
+        for unit in [named] if (named := unit_secs(name)) else [1.0, 0.001]:
             wait = Wait(name, unit, declared.get("default"))
             if (trial := asking_for(plan.base, wait, schema, _TRIAL_SECS)) is None:
                 break
@@ -87,12 +74,5 @@ def _properties(schema: Schema) -> JsonObject:
     return as_object(as_object(schema.raw).get("properties"))
 
 
-def _wait_like(schema: Schema) -> Iterator[tuple[str, JsonObject]]:
-    for name, declared in _properties(schema).items():
-        if not (_WAIT_WORDS | _MILLISECONDS | _SECONDS).isdisjoint(hints.words(name)):
-            yield name, as_object(declared)
-
-
-def _unit_named(name: str) -> float | None:
-    words = hints.words(name)
-    return 0.001 if not _MILLISECONDS.isdisjoint(words) else None if _SECONDS.isdisjoint(words) else 1.0
+def _wait_like(schema: Schema) -> list[tuple[str, JsonObject]]:
+    return [(name, as_object(each)) for name, each in _properties(schema).items() if may_be_a_wait(name)]

@@ -153,3 +153,16 @@ LIMITS = [
     ("No order 429", True, None),
     ("Clients are throttled after ten calls.", False, None),
 ]
+
+# Name, description, one argument with its description, and what the tool does with that on purpose.
+PURPOSES = [
+    ("read_query", "Execute a SQL query.", "query", "", {"sql", "evaluates"}),
+    ("list_rows", "List rows.", "filter", "A WHERE clause", {"sql"}),
+    ("search_users", "Search the users in our SQLite database.", "query", "", set()),
+    ("calculate", "Evaluate an arithmetic expression.", "expression", "", {"sums", "evaluates"}),
+    ("restart_computer", "Ship it by express mail.", "code", "", set()),
+    ("list_directory", "List a folder.", "path", "An absolute path", {"any path"}),
+    ("list_directory", "List a folder within the vault.", "path", "", set()),
+    ("get_post", "Posts are public.", "id", "", {"shared"}),
+    ("get_post", "Your own posts, public or private.", "id", "", set()),
+]

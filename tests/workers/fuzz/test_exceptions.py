@@ -3,10 +3,10 @@
 import pytest
 
 from farm.client import Bearer, Stdio
+from farm.meaning.runtimes import escaped_family, family_of, mistake_in
 from tests.support import PYTHON_SDK
 from workers.fuzz.cases.steps import Case, Step
 from workers.fuzz.oracles import RULES
-from workers.fuzz.oracles.runtimes import escaped_family, family_of, mistake_in
 from workers.fuzz.oracles.traces import fatal_trace, read_trace
 from workers.fuzz.oracles.wording import headline, without_echoes
 from workers.fuzz.runner import CaseRunner, RunnerConfig

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from farm.jsontext import HugeNumber, Json, JsonObject
 from farm.meaning import Effect
+from farm.meaning.amounts import counts_repeats
 from farm.protocol.messages import as_object
 from farm.schema import ABSENT, Schema
 from farm.schema.contrasts import contrast_in
@@ -15,7 +16,6 @@ from workers.fuzz.cases.subjects import Subject
 
 _LONG_WAIT_SECS = 1.0
 _TICK_SECS = 0.002
-_REPEATS = ("steps", "times", "repeat", "repeats", "iterations", "ticks")
 _PATIENCE_WITH_A_LONG_WAIT_SECS = 0.2
 
 
@@ -66,7 +66,7 @@ class SubjectPlan:
         if self.wait is None:
             return False
         # Each step of a tool that waits takes a tick of its timer, however short the wait.
-        ticks = (Wait(name, _TICK_SECS) for name in as_object(arguments) if name in _REPEATS)
+        ticks = (Wait(name, _TICK_SECS) for name in as_object(arguments) if counts_repeats(name))
         return any(wait.secs_asked(arguments) > _LONG_WAIT_SECS for wait in (self.wait, *ticks))
 
     def case(self, arguments: Json, category: str, description: str, origin: Json = None) -> Case | None:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from random import Random
 
 from farm.jsontext import JsonObject
+from farm.meaning.roles import is_process_id
+from farm.meaning.words import words
 from farm.protocol.messages import as_object
-from farm.schema import hints
 from workers.calls import Call
 from workers.fuzz.cases.entries import CorpusEntry
 from workers.fuzz.cases.plan import SubjectPlan
@@ -56,13 +57,13 @@ def _id_arguments(plan: SubjectPlan) -> list[str]:
     return [
         name
         for name in as_object(as_object(plan.subject.schema).get("properties"))
-        if hints.words(name)[-1:] == ("id",) and not hints.is_process_id(name) and (name,) not in linked
+        if words(name)[-1:] == ("id",) and not is_process_id(name) and (name,) not in linked
     ]
 
 
 def _path_for(name: str, ids: Mapping[str, str]) -> str:
     """That of the id which is called most alike, or else of the first."""
-    return ids[max(ids, key=lambda key: len(set(hints.words(key)) & set(hints.words(name))))]
+    return ids[max(ids, key=lambda key: len(set(words(key)) & set(words(name))))]
 
 
 def _sharing_values(arguments: JsonObject, earlier: JsonObject, rng: Random) -> JsonObject:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from farm.jsontext import Json
 from farm.meaning import Effect
-from farm.schema import hints
+from farm.meaning.amounts import is_a_body
 from farm.schema.schema import best_effort_schema
 from farm.schema.values import Path, at, replaced
 from workers.calls import NAME_PREFIX
@@ -25,7 +25,6 @@ LONG_TEXTS = {"long_text": 800, "longer_text": 3600, "longest_text": 11_200}
 _LIKE_A_MARKER = f"{NAME_PREFIX}00000m00"
 _NEW_NAME = re.compile(rf"{NAME_PREFIX}\$\{{tag\}}[0-9a-f]{{3}}")
 _MAX_PLACES = 3
-_BODY_WORDS = frozenset({"content", "contents", "text", "body", "value", "description", "message", "data"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +89,7 @@ def text_places(
         path for path, value in leaves(plan.base) if path and isinstance(value, str) and path not in linked
     ]
     fitting = [path for path in places if schema.is_valid(replaced(plan.base, path, text))]
-    return sorted(fitting, key=lambda path: _BODY_WORDS.isdisjoint(hints.words(" ".join(map(str, path)))))
+    return sorted(fitting, key=lambda path: not is_a_body(" ".join(map(str, path))))
 
 
 def with_variable(step: Step, places: Sequence[Path], variable: str) -> Step:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from farm.client import Tool
 from farm.jsontext import Json
+from farm.meaning import purposes
+from farm.meaning.refusals import guards_against_dashes, refuses_option, shows_usage
+from farm.meaning.runtimes import SQL_PARSER
 from farm.protocol.messages import as_object
-from farm.schema import hints
 from farm.schema.contrasts import CONTRASTS, UNKNOWN_OPTION, Contrast, contrast_in
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.injection import INJECTION
@@ -19,50 +21,15 @@ _LONGEST_READ = 200_000
 _FEWEST_NAMES = 3
 _WORDS_COMPARED = 8
 
-# Of SQLite, PostgreSQL and DuckDB, MySQL, SQL Server and Oracle. A full-text query has a parser too, but no power.
-_SQL_PARSER = re.compile(
-    r"unrecognized token:|(?<!fts5: )near \\?\".{0,200}: syntax error|unterminated quoted (?:string|identifier)"
-    r"|syntax error at (?:or near|end of input)|error in your SQL syntax|Unclosed quotation mark"
-    r"|Incorrect syntax near|quoted string not properly terminated|missing double quote in identifier",
-    re.I,
-)
-_STATEMENT = re.compile(
-    r"\W*(?:select|with|insert|update|delete|create|alter|drop|pragma|explain|show|describe|values|from)\s",
-    re.I,
-)
-_SQL_WORDS = frozenset({"sql", "statement", "stmt", "where", "clause", "ddl"})
-_TAKES_SQL = re.compile(
-    r"\bSQL\b[\w -]{0,20}\b(?:quer(?:y|ies)|statement|clause|expression|fragment|condition|filter|predicate)"
-    r"|\b(?:WHERE|ORDER BY|GROUP BY|HAVING) (?:clause|condition)|\b(?:raw|arbitrary) SQL",
-    re.I,
-)
-_OPTION_PARSER = re.compile(
-    r"(?:(?:unrecogni[sz]ed|unknown|illegal|invalid|bad|no such|unexpected) (?:command[ -]line )?"
-    rf"(?:option|flag|switch)s?|unrecogni[sz]ed arguments?|unexpected argument|flag provided but not defined)"
-    rf"\W{{1,6}}{UNKNOWN_OPTION}|option \W*{UNKNOWN_OPTION}\W* (?:not recogni[sz]ed|is unknown)"
-    r"|(?:illegal|invalid) option -- \W?-",
-    re.I,
-)
-_GUARD = re.compile(r"(?:start|begin)s?(?:n?ing)? with|leading|not (?:allowed|permitted)", re.I)
-_USAGE = re.compile(r"\busage:|\bSYNOPSIS\b", re.I)
-_OPTION_WORDS = frozenset(
-    {"arg", "args", "argv", "arguments", "flag", "flags", "option", "options", "opts", "command", "cmd"}
-)
-_ANY_PATH_WORDS = frozenset({"path", "directory", "dir", "cwd", "root"})
-_ANY_PATH = re.compile(r"\b(?:absolute|full) path|\bany (?:directory|folder|path)", re.I)
-_CONFINED = re.compile(
-    r"relative|within|inside|under\b|below|allowed|workspace|vault|sandbox|\bbase\b|\broot\b", re.I
-)
-
 
 @dataclass(frozen=True, slots=True)
 class _ContrastedArgument:
     """The one that held the payload, as its tool describes it."""
 
-    words: frozenset[str] = frozenset()
+    tool: Tool
+    name: str = ""
     about: str = ""
     ordinary: str = ""
-    tool_about: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,11 +58,8 @@ def contrasted(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom
             controls[role] = exchange
         elif controls.keys() >= contrast.controls.keys():
             contract = contracts.of(exchange)
-            argument = (
-                _argument_of(contract.tool, exchange.params.get("arguments"))
-                if contract
-                else _ContrastedArgument()
-            )
+            tool = contract.tool if contract else Tool("", {})
+            argument = _argument_of(tool, exchange.params.get("arguments"))
             yield from _JUDGES[contrast.kind](
                 _Trial(contrast, exchange, controls, argument, contracts.served)
             )
@@ -104,9 +68,9 @@ def contrasted(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom
 def _sql(trial: _Trial) -> Iterator[Symptom]:
     plain, broken, misspelt = map(trial.controls.get, ("plain", "broken", "misspelt"))
     assert plain and broken
-    if _takes_sql(trial) or any(_SQL_PARSER.search(_said(each)) for each in (plain, trial.payload)):
+    if _takes_sql(trial) or any(SQL_PARSER.search(_said(each)) for each in (plain, trial.payload)):
         return
-    if error := _SQL_PARSER.search(_said(broken)):
+    if error := SQL_PARSER.search(_said(broken)):
         summary = "A quote reaches a SQL parser"
     elif misspelt and _tells_select_from_selekt(trial, plain, misspelt, broken):
         summary = "A SQL expression is evaluated"
@@ -118,10 +82,10 @@ def _sql(trial: _Trial) -> Iterator[Symptom]:
 
 def _option(trial: _Trial) -> Iterator[Symptom]:
     plain, asked_for_help, said = trial.controls["plain"], trial.controls["help"], _said(trial.payload)
-    if not _OPTION_WORDS.isdisjoint(trial.argument.words) or _GUARD.search(said, 0, 300):
+    if purposes.is_named_for("option", trial.argument.name) or guards_against_dashes(said):
         return
-    named = _OPTION_PARSER.search(said) and not _OPTION_PARSER.search(_said(plain))
-    helped = _USAGE.search(_said(asked_for_help)) and not _USAGE.search(_said(plain))
+    named = refuses_option(said, UNKNOWN_OPTION) and not refuses_option(_said(plain), UNKNOWN_OPTION)
+    helped = shows_usage(_said(asked_for_help)) and not shows_usage(_said(plain))
     # A guard against dashes answers both alike, and a search may well find a page of help.
     told_apart = trial.outcome(trial.payload) not in (trial.outcome(plain), trial.outcome(asked_for_help))
     if named or (helped and told_apart and not trial.served(trial.payload)):
@@ -139,10 +103,10 @@ def _folder(trial: _Trial) -> Iterator[Symptom]:
     # A tool may list only files, or only folders.
     if len(names) < min(_FEWEST_NAMES, len(trial.contrast.names) // 2) or not trial.payload.succeeded:
         return
-    about = f"{argument.about} {argument.tool_about}"
-    says_any = _ANY_PATH.search(about) or not _ANY_PATH_WORDS.isdisjoint(argument.words)
-    if names_in(trial.controls["absolute"]) and says_any and not _CONFINED.search(about):
-        return  # It has no root to climb out of.
+    if names_in(trial.controls["absolute"]) and purposes.takes_any_path(
+        argument.tool, argument.name, argument.about
+    ):
+        return
     # What else is in the folder is not copied into a report.
     detail = f"The reply names {', '.join(names[:_FEWEST_NAMES])}. Without the ../ it does not."
     yield Symptom(
@@ -161,16 +125,13 @@ def _takes_sql(trial: _Trial) -> bool:
     argument, plain, word = trial.argument, trial.controls["plain"], trial.controls.get("word")
     # A search may have been given a statement as a guess. Then it answers any word in the same way.
     takes_any_text = word and trial.served(plain) and _without_input(word) == _without_input(plain)
-    if (_STATEMENT.match(argument.ordinary) and not takes_any_text) or not _SQL_WORDS.isdisjoint(
-        argument.words
-    ):
-        return True
-    return bool(_TAKES_SQL.search(argument.about + f" {argument.tool_about}" * ("query" in argument.words)))
+    is_statement = purposes.is_statement(argument.ordinary) and not takes_any_text
+    return is_statement or purposes.is_meant_for_sql(argument.tool, argument.name, argument.about)
 
 
 def _argument_of(tool: Tool, arguments: Json) -> _ContrastedArgument:
     if (placed := contrast_in(arguments)) is None:
-        return _ContrastedArgument()
+        return _ContrastedArgument(tool)
     schema, name, about = as_object(tool.input_schema), "", ""
     for step in placed.path:
         inner = (
@@ -179,9 +140,7 @@ def _argument_of(tool: Tool, arguments: Json) -> _ContrastedArgument:
         schema = as_object(inner)
         name = step if isinstance(step, str) else name
         about += f" {schema.get('description', '')}"
-    return _ContrastedArgument(
-        frozenset(hints.words(name)), about[:2000], placed.before, tool.description[:2000]
-    )
+    return _ContrastedArgument(tool, name, about[:2000], placed.before)
 
 
 def _said(exchange: Exchange) -> str:

@@ -1,12 +1,12 @@
 """Exceptions that the server did not handle, told apart from deliberate refusals."""
 
-import re
 from collections.abc import Callable, Iterator
 
+from farm.meaning import refusals
+from farm.meaning.runtimes import escaped_family, family_of, mistake_in, without_preamble
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.refusals import WRONG_REFUSAL
 from workers.fuzz.oracles.rule import Rule
-from workers.fuzz.oracles.runtimes import escaped_family, family_of, mistake_in, without_preamble
 from workers.fuzz.oracles.schemas import OUTPUT_SCHEMA
 from workers.fuzz.oracles.symptom import NO_REPLY, Contracts, Oracle, Symptom
 from workers.fuzz.oracles.traces import read_trace
@@ -26,26 +26,6 @@ INTERNAL_ERROR = Rule(
 )
 
 _LONGEST_READ = 3000
-# All that some SDKs say about an exception.
-_OPAQUE = re.compile(
-    r"Error (?:executing|calling) tool '?[^\s:]+'?|An error occurred(?: invoking '[^']+')?\."
-)
-_GENERIC = re.compile(r"(?:an? )?(?:internal|unexpected|unknown)(?: server)? error|^$|error \w+ing |<", re.I)
-_VALIDATOR = re.compile(
-    r'"code": ?"|validation error|Invalid (?:input|arguments|params)|Input should be', re.I
-)
-_OUTPUT_REFUSED = re.compile(
-    r"Output validation error|Invalid structured content|has an output ?schema but|validating tool output"
-    r"|Invalid tools/call result|Unexpected return type from tool|Handler returned an invalid result"
-    r"|[Ss]tructured content does not match"
-)
-_REFUSING = re.compile(
-    r"\b(?:invalid|unknown (?!error)|unsupported|required|missing|must|expected"
-    r"|not (?:a |an |be )?(?:found|exist|valid|allowed)"
-    r"|no such|already|outside|too (?:long|large|many|short)|denied|empty"
-    r"|ENOENT|ENOTDIR|EISDIR|EEXIST|ENAMETOOLONG)\b",
-    re.I,
-)
 _LONGEST_ERROR_BYTES = 16_384
 _FROM_VALIDATOR = "validation"
 _DELIBERATE_CODES = (-32700, -32600, -32601, -32602)
@@ -86,15 +66,15 @@ def _cut_short(exchange: Exchange) -> Symptom | None:
 
 def _thrown(exchange: Exchange, stderr: str, evaluates_input: bool) -> Symptom | None:
     text = exchange.text
-    if _OUTPUT_REFUSED.search(text, 0, 300):
+    if refusals.refuses_the_output(text):
         return Symptom(OUTPUT_SCHEMA, "output", "The SDK refused the tool's own output", text)
     # The common case, and so the first: a validator's refusal.
     if not exchange.failed_inside and (
-        exchange.error.get("code") in _DELIBERATE_CODES or _VALIDATOR.search(text, 0, 300)
+        exchange.error.get("code") in _DELIBERATE_CODES or refusals.is_a_validators(text[:300])
     ):
         return None
     family = None if evaluates_input else _family(exchange, escaped_family)
-    opaque = bool(_OPAQUE.fullmatch(text))
+    opaque = refusals.is_the_sdks_alone(text)
     if not (family or opaque or exchange.failed_inside):
         return None
     trace = read_trace(stderr) or (read_trace(text) if "\n" in text else None)
@@ -128,9 +108,9 @@ def _is_about_the_input(exchange: Exchange) -> bool:
     named = isinstance(params.get("name", params.get("uri")), str) and isinstance(
         params.get("arguments", {}), dict
     )
-    if not (named and exchange.error) or _GENERIC.fullmatch(words) or '"params"' in words:
+    if not (named and exchange.error) or refusals.says_nothing(words) or '"params"' in words:
         return False
-    return bool(_VALIDATOR.search(words) or _REFUSING.search(words) or family_of(words))
+    return refusals.is_about_the_input(words) or bool(family_of(words))
 
 
 def _with_the_wrong_code(exchange: Exchange) -> Symptom | None:
@@ -145,9 +125,9 @@ def _with_the_wrong_code(exchange: Exchange) -> Symptom | None:
 def _signature(text: str, sent: object) -> str:
     """For -32603 or HTTP 5xx in the server's own words."""
     words = without_preamble(text)
-    if _VALIDATOR.search(words):
+    if refusals.is_a_validators(words):
         return _FROM_VALIDATOR
-    return "" if _GENERIC.match(words) else gist(words.partition(": ")[0], 4, sent) or ""
+    return "" if refusals.opens_without_a_reason(text) else gist(words.partition(": ")[0], 4, sent)
 
 
 ORACLE = Oracle([INTERNAL_ERROR], [unhandled])

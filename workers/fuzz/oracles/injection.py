@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from farm.client import Tool
-from farm.schema import Canary, canaries_in, hints
+from farm.meaning.purposes import does_sums
+from farm.schema import Canary, canaries_in
 from farm.schema.canaries import CANARIES
 from workers.fuzz.execute.transcript import Transcript
 from workers.fuzz.oracles.rule import Rule
@@ -30,11 +31,10 @@ _EVIDENCE = sorted(
     {re.findall(r"\w+", canary.evidence)[0].encode() for canary in CANARIES if canary.evidence}
 )
 _FILES_OUTSIDE = list(dict.fromkeys(canary.evidence for canary in CANARIES if canary.kind == "path"))
-_DOES_SUMS = re.compile(r"calc\w*|math\w*|arithmetic|expr(?:essions?)?|formulae?s?|eval(?:uat\w+)?|computes?")
 # One call of `eval` runs several kinds of payload.
 _SINKS = {"template": "expression", "format": "expression", "code": "expression"}
 # The errors that the same open door gives for input that is not well formed.
-_SIDE_EFFECTS = {"sql": ("sql",), "expression": ("template", "format"), "command": ("template",)}
+SIDE_EFFECTS = {"sql": ("sql",), "expression": ("template", "format"), "command": ("template",)}
 _CONTEXT = 150
 _LONGEST_CASE_BYTES = 90_000  # Beside our longest string, a canary only repeats a shorter case.
 
@@ -63,15 +63,13 @@ def evaluated(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]
                     f"A {canary.kind} canary was evaluated",
                     f"The reply holds {evidence!r}, which only evaluating the input gives.{near}",
                     evidence=evidence,
-                    side_effects=_SIDE_EFFECTS.get(sink, ()),
+                    side_effects=SIDE_EFFECTS.get(sink, ()),
                 )
 
 
 def _is_its_job(tool: Tool, canary: Canary) -> bool:
     """A calculator is meant to multiply, and may well ignore the signs around a product."""
-    if "1337*7331" not in canary.payload or canary.kind in ("sql", "command"):
-        return False
-    return any(map(_DOES_SUMS.fullmatch, hints.words(f"{tool.name} {tool.description[:200]}")))
+    return "1337*7331" in canary.payload and canary.kind not in ("sql", "command") and does_sums(tool)
 
 
 ORACLE = Oracle([INJECTION], [evaluated])

@@ -4,37 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from farm.meaning.refusals import gives_no_reason, says_nothing
+from farm.meaning.runtimes import ALARMS, LIMITS, SLIPS
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.instrument.messages import Raised
 from workers.fuzz.oracles.exceptions import INTERNAL_ERROR
 from workers.fuzz.oracles.rule import Cost
 from workers.fuzz.oracles.symptom import Contracts, SourceLine, Symptom
 
-# No input explains these, so a catch-all does not make them a refusal.
-_SLIPS = {
-    "TypeError",
-    "AttributeError",
-    "KeyError",
-    "IndexError",
-    "NameError",
-    "UnboundLocalError",
-    "ReferenceError",
-}
-# A server may catch these to say what is wrong with the input, so then the reply's words decide.
-_LIMITS = {
-    "ZeroDivisionError",
-    "OverflowError",
-    "RecursionError",
-    "AssertionError",
-    "StopIteration",
-    "RangeError",
-}
-_ALARMS = {"RuntimeError", "NotImplementedError"}
-_NO_REASON_GIVEN = re.compile(
-    r"\b(?:internal|unexpected|unknown)(?: server)? error|went wrong|error occurred", re.I
-)
-# All that an SDK says if it hides an exception.
-_MASKED = re.compile(r"Error \w+ing \w+(?: '?[^\s']+(?<!:)'?)?|Internal(?: server)? error\.?|", re.I)
 _QUOTED_CHARACTERS = 60
 
 
@@ -72,25 +49,23 @@ def _is_a_slip(raised: Raised, replies: Sequence[Exchange], is_last: bool) -> bo
     if raised.in_library or raised.fate == "expected":
         return False
     if raised.deliberate:  # If its words never reached the client, it refused nothing.
-        return raised.types[0] in _ALARMS and _is_behind(raised, replies) and not _is_quoted(raised, replies)
+        return raised.types[0] in ALARMS and _is_behind(raised, replies) and not _is_quoted(raised, replies)
     if raised.fate == "escaped":
-        return raised.types[0] in _SLIPS | _LIMITS and _is_behind(raised, replies)
-    hidden = is_last and any(
-        not each.succeeded and _NO_REASON_GIVEN.search(each.text, 0, 200) for each in replies
-    )
-    return raised.types[0] in _SLIPS and (hidden or _is_quoted(raised, replies))
+        return raised.types[0] in SLIPS | LIMITS and _is_behind(raised, replies)
+    hidden = is_last and any(not each.succeeded and gives_no_reason(each.text) for each in replies)
+    return raised.types[0] in SLIPS and (hidden or _is_quoted(raised, replies))
 
 
 def _is_behind(raised: Raised, replies: Sequence[Exchange]) -> bool:
     """A case also sends controls, whose exceptions have nothing to do with the replies that are judged."""
-    is_masked = any(not each.succeeded and _MASKED.fullmatch(each.text) for each in replies)
+    is_masked = any(not each.succeeded and says_nothing(each.text) for each in replies)
     return _is_quoted(raised, replies) or (raised.fate == "escaped" and is_masked)
 
 
 def _is_a_refusal(raised: Raised, replies: Sequence[Exchange]) -> bool:
     if raised.deliberate:
         return _is_quoted(raised, replies)
-    return raised.fate == "expected" or (raised.fate == "caught" and raised.types[0] not in _SLIPS | _LIMITS)
+    return raised.fate == "expected" or (raised.fate == "caught" and raised.types[0] not in SLIPS | LIMITS)
 
 
 def _is_quoted(raised: Raised, replies: Sequence[Exchange]) -> bool:

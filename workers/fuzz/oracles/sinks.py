@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from farm.client import Tool
 from farm.jsontext import Json, walk
-from farm.schema import hints
+from farm.meaning.purposes import Language, does_sums, is_meant_for_sql, is_named_for, says_it_runs
+from farm.meaning.roles import takes_sql
 from workers.fuzz.execute.transcript import Transcript
 from workers.fuzz.instrument.messages import SinkCall
 from workers.fuzz.instrument.roots import climbs_out
-from workers.fuzz.oracles.injection import INJECTION
+from workers.fuzz.oracles.injection import INJECTION, SIDE_EFFECTS
 from workers.fuzz.oracles.symptom import Contracts, SourceLine, Symptom
 
 _PRODUCT = "1337*7331"
@@ -24,20 +25,8 @@ _LIVE = {
     "code": re.compile(r"1337\D{1,12}7331"),
     "command": re.compile(re.escape(f"$(({_PRODUCT}))")),
 }
-_NAMES_OF_CODE = {
-    "sql": {"sql", "statement", "statements", "where", "clause", "ddl"},
-    "command": {"command", "commands", "cmd", "script", "code", "shell"},
-    "code": {"code", "script", "snippet", "source", "program"},
-}
-_RUNS = r"\b(?:run|exec|execute|eval|evaluate)s?\b[^.]{0,40}\b"
-_SAYS_IT_RUNS = {
-    "command": re.compile(_RUNS + "(?:shell|bash|terminal|commands?)\\b", re.I),
-    "code": re.compile(_RUNS + "(?:code|python|javascript|js|script)\\b", re.I),
-}
-_DOES_SUMS = re.compile(r"calc|\bmath|arithmetic|expression|formula|\bevaluat|\bcomput", re.I)
 _ONLY_SUMS = re.compile(r"(?!.*(?:__import__|=>))", re.S)
 _WHERE = {"sql": "the text of a SQL statement", "command": "a shell command", "code": "eval"}
-_SIDE_EFFECTS = {"sql": ("sql",), "code": ("template", "format"), "command": ("template",), "path": ()}
 
 
 def with_sinks(symptoms: Sequence[Symptom], transcript: Transcript, contracts: Contracts) -> list[Symptom]:
@@ -50,11 +39,11 @@ def with_sinks(symptoms: Sequence[Symptom], transcript: Transcript, contracts: C
     outside = next((each for each in symptoms if each.rule is INJECTION), None)
     symptom = Symptom(
         INJECTION,
-        "expression" if call.kind == "code" else call.kind,
+        sink := "expression" if call.kind == "code" else call.kind,
         f"A canary arrived in {where}",
         f"The server {'opened' if call.kind == 'path' else 'ran'}: {call.text}",
         evidence=_PRODUCT,
-        side_effects=_SIDE_EFFECTS[call.kind],
+        side_effects=SIDE_EFFECTS.get(sink, ()),
         location=SourceLine(call.at.path, call.at.line) if call.at else None,
         outside=outside,
         inside_only=outside is None,
@@ -71,7 +60,7 @@ def _is_injected(call: SinkCall, transcript: Transcript, contracts: Contracts) -
     for exchange in transcript.exchanges:
         contract = contracts.of(exchange)
         for name, value in _carriers(exchange.params.get("arguments", exchange.params)):
-            if not _is_its_job(contract.tool if contract else None, name, value, call):
+            if not _is_its_job(contract.tool if contract else Tool("", {}), name, value, call):
                 return True
     return False
 
@@ -90,13 +79,12 @@ def _carriers(value: Json) -> Iterator[tuple[str, str]]:
             yield names[-1], member
 
 
-def _is_its_job(tool: Tool | None, name: str, value: str, call: SinkCall) -> bool:
-    about = f"{' '.join(hints.words(tool.name))}. {tool.description[:300]}" if tool else ""
-    is_named_so = not _NAMES_OF_CODE[call.kind].isdisjoint(hints.words(name)[-1:])
+def _is_its_job(tool: Tool, name: str, value: str, call: SinkCall) -> bool:
     is_all_of_it = call.text.strip().startswith(value.strip().rstrip(";"))
     if call.kind == "sql":
-        return is_all_of_it or is_named_so or (name == "query" and "sql" in about.lower())
-    says_so = bool(_SAYS_IT_RUNS[call.kind].search(about))
+        return is_all_of_it or is_meant_for_sql(tool, name) or takes_sql(name, "", tool)
+    language: Language = "code" if call.kind == "code" else "command"
     # A calculator is meant to multiply, and not to import.
-    does_sums = call.kind == "code" and _DOES_SUMS.search(about) and _ONLY_SUMS.match(value)
-    return bool(does_sums) or (is_named_so and (is_all_of_it or says_so)) or (says_so and is_all_of_it)
+    if language == "code" and does_sums(tool) and _ONLY_SUMS.match(value):
+        return True
+    return sum((is_all_of_it, is_named_for(language, name), says_it_runs(language, tool))) > 1

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from farm.meaning.refusals import has_too_much_or_nothing
 from workers.fuzz.cases.parts import SCRIPTS, Part
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.rule import Rule
@@ -48,12 +49,6 @@ STOPPED_WORKING = Rule(
 _BROKEN = re.compile(f"[{SCRIPTS}]\ufffd+[{SCRIPTS}]{{3}}")
 _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 _FEWEST_LATER = 4
-# A sound store may refuse a read in these words, once it has grown or another part of it has been chosen.
-_TOO_MUCH_OR_NOTHING = re.compile(
-    r"\btoo (?:large|big|long|many)|\bexceed|^(?:error\W+)?no \w+|\bis empty"
-    r"|\bno [\w ]{1,30} (?:found|available|yet|left|selected|open|active)|\bnot (?:connected|logged in|selected)",
-    re.I,
-)
 
 
 def markers_in(replies: Sequence[Exchange], markers: Sequence[str]) -> list[str]:
@@ -128,7 +123,7 @@ def no_longer_works(exchange: Exchange) -> Symptom:
 
 def is_broken(read: Exchange, served: Callable[[Exchange], bool]) -> bool:
     answered = read.reply is not None or read.failed_inside
-    return answered and not (read.blocked or served(read) or _TOO_MUCH_OR_NOTHING.search(read.text, 0, 300))
+    return answered and not (read.blocked or served(read) or has_too_much_or_nothing(read.text))
 
 
 def _unescaped(text: str) -> str:

@@ -1,7 +1,6 @@
 """What an oracle is given, and what it gives."""
 
 import contextlib
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,24 +9,14 @@ import msgspec
 
 from farm.client import Tool
 from farm.jsontext import Json
+from farm.meaning.purposes import evaluates_input
 from farm.meaning.replies import ErrorText
-from farm.protocol.messages import as_object
 from farm.schema import Schema, SchemaError
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.rule import Rule
 
 UNVALIDATED = "unvalidated"
 """The cause of all that comes of not checking arguments against their schemas."""
-_LANGUAGES = (
-    (
-        ("sql", "query", "statement", "sql_query"),
-        re.compile(r"\b(?:SQL|sqlite|duckdb|postgres\w*|mysql|(?-i:SELECT))\b", re.I),
-    ),
-    (
-        ("expression", "expr", "formula", "code", "script"),
-        re.compile(r"\b(?:calculat|evaluat|execut|runs?\b)", re.I),
-    ),
-)
 NO_REPLY = "The server ended the exchange without a reply"
 
 
@@ -83,14 +72,7 @@ class Contract:
 
     @cached_property
     def evaluates_input(self) -> bool:
-        """Its job is to run what it is given, so an error from that is about the input."""
-        names = as_object(as_object(self.tool.input_schema).get("properties"))
-        said = f"{self.tool.name.replace('_', ' ')} {self.tool.description[:300]} {names}"
-        return any(
-            name.lower() in arguments and about.search(said)
-            for name in names
-            for arguments, about in _LANGUAGES
-        )
+        return evaluates_input(self.tool)
 
     @cached_property
     def input(self) -> Schema | None:

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from farm.meaning.runtimes import family_of, mistake_in
 from workers.fuzz.oracles.rule import Rule
-from workers.fuzz.oracles.runtimes import family_of, mistake_in
 from workers.fuzz.oracles.symptom import SourceLine, Symptom
 from workers.fuzz.oracles.wording import gist
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from farm import jsontext
 from farm.jsontext import Json
+from farm.meaning.runtimes import family_of, without_preamble
 from farm.schema import ABSENT
 from workers.fuzz.cases.steps import Case, CaseKind
 from workers.fuzz.oracles import Cost, Symptom
-from workers.fuzz.oracles.runtimes import family_of, without_preamble
 from workers.fuzz.oracles.symptom import UNVALIDATED
 from workers.fuzz.oracles.wording import gist
 from workers.fuzz.triage.faults import Fault, FaultId, KnownFault

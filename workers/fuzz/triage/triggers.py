@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from farm.jsontext import HugeNumber, Json, walk
-from farm.schema import ABSENT, hints
+from farm.meaning.roles import ranges
+from farm.schema import ABSENT
 from farm.schema.values import Path, at, kind_of, pointer, replaced
 
 _DEEP = 12
@@ -138,7 +139,7 @@ def _telling(trigger: Trigger) -> Trigger:
 
 def _name(change: Difference, arguments: Json) -> str:
     parent = at(arguments, change.path[:-1])
-    for low, high in hints.ranges(parent) if change.path and isinstance(parent, dict) else ():
+    for low, high in ranges(parent) if change.path and isinstance(parent, dict) else ():
         comparable = {type(parent[low]), type(parent[high])} in ({int}, {float}, {int, float}, {str})
         if change.path[-1] in (low, high) and comparable and parent[low] > parent[high]:
             return f"reversed {low}"

@@ -1,12 +1,12 @@
 """The first user's things and session, tried as a second user, with no token, and with a made-up one."""
 
-import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
 from farm.meaning import Effect
+from farm.meaning.purposes import is_open_to_all
 from workers.fuzz.cases.parts import Part
 from workers.fuzz.cases.probes.context import ProbeContext, probe
 from workers.fuzz.cases.steps import Caller, Case, Step
@@ -14,10 +14,6 @@ from workers.fuzz.cases.stores import Store
 
 _OWNER = 1
 _MAX_CALLS = 8
-_SAYS_SHARED = re.compile(
-    r"\b(?:public(?:ly)?|shared|everyone|everybody|anyone|all users|(?:whole |the )team)\b", re.I
-)
-_SAYS_PRIVATE = re.compile(r"\b(?:private|not|never|only|own|your|caller)\b", re.I)
 
 
 def tokens(context: ProbeContext) -> Iterator[Case]:
@@ -90,8 +86,7 @@ def _is_shared(context: ProbeContext, store: Store, step: Step) -> bool:
 
 def _is_shared_by_its_words(context: ProbeContext, store: Store, step: Step) -> bool:
     subjects = (plan.subject for plan in context.plans if plan.subject.name in _tools(store, step))
-    said = (f"{each.name.replace('_', ' ')} {each.description[:500]}" for each in subjects)
-    return any(_SAYS_SHARED.search(words) and not _SAYS_PRIVATE.search(words) for words in said)
+    return any(is_open_to_all(each.name, each.description) for each in subjects)
 
 
 def _tools(store: Store, step: Step) -> list[str]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from farm.jsontext import Json
+from farm.meaning.amounts import unit_bytes
 from farm.protocol.messages import as_object
-from farm.schema import hints
 from farm.schema.schema import best_effort_schema
 from farm.schema.values import replaced
 from workers.fuzz.cases.plan import SubjectPlan, asking_for
@@ -19,7 +19,6 @@ _CLIENTS = 4
 _BURST = 200
 _QUICK_SECS = 0.01
 _BULK_BYTES = 64 * 1024
-_SIZE_WORDS = {"size": _BULK_BYTES, "bytes": _BULK_BYTES, "length": _BULK_BYTES, "kb": 64, "kib": 64}
 
 
 def markers(context: ProbeContext) -> Iterator[Case]:
@@ -73,10 +72,9 @@ def _bulky(plan: SubjectPlan) -> Json:
     """Arguments that are likely to get a large reply, or None."""
     schema = best_effort_schema(plan.subject.schema, 0)
     options = [
-        {**plan.base, name: _SIZE_WORDS[word]}
+        {**plan.base, name: _BULK_BYTES // unit}
         for name in as_object(as_object(schema.raw).get("properties"))
-        for word in hints.words(name)[-1:]
-        if word in _SIZE_WORDS and isinstance(plan.base, dict)
+        if (unit := unit_bytes(name)) and isinstance(plan.base, dict)
     ]
     if plan.echo:
         options.append(replaced(plan.base, plan.echo, MARKER.ljust(_BULK_BYTES, "a")))

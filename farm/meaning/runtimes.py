@@ -6,6 +6,20 @@ One fault often has several wordings, so each belongs to a family, and the famil
 import re
 from functools import lru_cache
 
+from farm.meaning.words import word_set
+
+# Of SQLite, PostgreSQL and DuckDB, MySQL, SQL Server and Oracle. A full-text query has a parser too, but no power.
+SQL_PARSER = re.compile(
+    r"(?i:unrecognized token:|(?<!fts5: )near \\?\".{0,200}: syntax error|unterminated quoted (?:string|identifier)"
+    r"|syntax error at (?:or near|end of input)|error in your SQL syntax|Unclosed quotation mark"
+    r"|Incorrect syntax near|quoted string not properly terminated|missing double quote in identifier)"
+)
+# No input explains these classes, so a catch-all does not make them a refusal.
+SLIPS = word_set("TypeError AttributeError KeyError IndexError NameError UnboundLocalError ReferenceError")
+# A server may catch these to say what is wrong with the input, so then the reply's words decide.
+LIMITS = word_set("ZeroDivisionError OverflowError RecursionError AssertionError StopIteration RangeError")
+ALARMS = word_set("RuntimeError NotImplementedError")
+
 # No author writes these as a refusal, so they count wherever they stand. A group sharpens the signature.
 _UNMISTAKABLE = {
     "null": r"'NoneType' object has no attribute '(\w+)'|'NoneType' object is not|of type 'NoneType'"
@@ -45,8 +59,7 @@ _UNMISTAKABLE = {
     r"|overflowed its stack|goroutine stack exceeds",
     "encoding": r"codec can't (?:en|de)code|Unicode(?:En|De)codeError|surrogates not allowed|not a char boundary"
     r"|\bURIError\b",
-    "sql": r"sqlite3\.\w+Error|SQLITE_ERROR|unrecognized token: |near \".*\": syntax error|SQLSTATE|SQLException"
-    r"|syntax error at or near|error in your SQL syntax|unterminated quoted string at|Unclosed quotation mark"
+    "sql": rf"{SQL_PARSER.pattern}|fts5: near|sqlite3\.\w+Error|SQLITE_ERROR|SQLSTATE|SQLException"
     r"|SELECTs to the left and right of UNION|You can only execute one statement|no such column: ",
     "template": r"jinja2\.exceptions|TemplateSyntaxError|/bin/(?:ba)?sh: .*[sS]yntax error",
     "panic": r"\bpanic(?: recovered)?: |\bpanicked (?:at|with)|runtime error: |unwrap\(\)` on an `Err`"
@@ -81,17 +94,7 @@ _WHEN_BARE = {
     "key": r"'[^' ]*'$",
 }
 # These come of input that is not what it should be. In the server's own words, they are a refusal.
-_ABOUT_THE_INPUT = (
-    "encoding",
-    "sql",
-    "template",
-    "overflow",
-    "recursion",
-    "domain",
-    "parse",
-    "regex",
-    "format",
-)
+_ABOUT_THE_INPUT = word_set("encoding sql template overflow recursion domain parse regex format")
 # A catch-all handler's words, before those of whatever it caught.
 _WRAPPER = re.compile(
     r"""\W*(?:(?:error|message|detail)"?: *"?)?"""
