@@ -29,6 +29,8 @@ class ListedTool(Record, frozen=True):
     """The tools that set it up."""
     needs: str | None = None
     """As in `SkippedTool`."""
+    may_write: bool = False
+    """It is no reader, or it takes a file to save to."""
 
 
 class Listing(Record, frozen=True):

@@ -37,7 +37,7 @@ def left_out(skipped: Iterable[SkippedTool]) -> int:
 
 
 def describe_reach(reached: int, called: int, left_out: int = 0) -> str:
-    more = f" ({left_out:,} left out for want of leave to write)" if left_out else ""
+    more = f" ({left_out:,} left out as possible writers)" if left_out else ""
     return f"reached {reached:,} of {plural(called + left_out, 'tool')}{more}"
 
 

@@ -13,6 +13,7 @@ from workers.calls.templates import escape
 _MOST_RESOURCES = 20
 _LONGEST_SAMPLE = 400
 
+_MARK = "\ngenerated: true  # Delete this line to let these calls write outside a sandbox."
 _HEAD = """\
 # A scenario for {server}. Run it with: gauntlet-farm storm --scenario FILE ...
 # A call with no args gets generated ones. A call can also have:
@@ -20,16 +21,14 @@ _HEAD = """\
 #   think_ms: [50, 200]          a pause after it
 #   expect: {{contains: ok}}       checks on its reply
 #   gates: {{p95_ms: 100}}         limits for its row
-format: 1
-generated: true  # Delete this line to let these calls write outside a sandbox.
+format: 1{mark}
 
 calls:"""
 
 _LEARNED_HEAD = """\
 # Calls that {server} carried out. Run them with: gauntlet-farm storm --scenario FILE ..., or with fuzz.
 # setup is made once in each session. ${{tag}} is new in each session, and ${{n}} in each turn.
-format: 1
-generated: true  # Delete this line to let these calls write outside a sandbox."""
+format: 1{mark}"""
 
 _TAIL = """
 # gates:                         # For each row.
@@ -46,14 +45,16 @@ def starter_scenario(listing: Listing, as_json: bool) -> bytes:
     if listing.scenario and "calls" in listing.scenario:
         if as_json:
             return jsontext.dumps(listing.scenario, indent=2) + b"\n"
-        head = _LEARNED_HEAD.format(server=_flow_style(listing.server.name))
+        head = _LEARNED_HEAD.format(mark=_MARK, server=_flow_style(listing.server.name))
         return "\n".join([head, *_yaml_learned(listing, listing.scenario), _TAIL]).encode()
+    writes = any(tool.called and tool.may_write for tool in listing.tools)
     if as_json:
+        mark = {"generated": True} if writes else {}
         calls = [_tool_call(tool, listing) for tool in listing.tools if tool.called]
         calls += [{"resource": escape(each["uri"])} for each in listing.resources[:_MOST_RESOURCES]]
         calls += [{"prompt": each["name"]} for each in listing.prompts]
-        return jsontext.dumps({"format": 1, "generated": True, "calls": calls}, indent=2) + b"\n"
-    head = _HEAD.format(server=_flow_style(listing.server.name))
+        return jsontext.dumps({"format": 1, **mark, "calls": calls}, indent=2) + b"\n"
+    head = _HEAD.format(mark=_MARK * writes, server=_flow_style(listing.server.name))
     return "\n".join([head, *_yaml_calls(listing), _TAIL]).encode()
 
 

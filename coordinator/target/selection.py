@@ -4,6 +4,7 @@ import difflib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from coordinator.reports.common import SkippedTool
 from coordinator.reports.reach import names_of
@@ -17,6 +18,7 @@ from farm.meaning.writing import for_reading
 from farm.protocol.revisions import MODERN
 
 ALLOW_WRITES, INCLUDE_DESTRUCTIVE = "--allow-writes", "--include-destructive"
+_MOST_REASONS = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,30 +77,33 @@ def require_tools(found: Survey, selection: Selection) -> None:
     if not found.tools:
         raise FarmError(f"Nothing to test: {found.server.name} has no tools.")
     if not selection.tools:
-        raise FarmError(f"Nothing to test: every tool is left out.{_explained(selection.skipped)}")
+        raise FarmError(
+            "\n".join(["Nothing to test: every tool is skipped.", *_explained(selection.skipped)])
+        )
 
 
 def announce(run: Run[Options], selection: Selection) -> None:
     """Says, before the first call, which tools are left out for want of leave, and which will really write."""
     if left_out := [each for each in selection.skipped if each.needs]:
-        run.note(f"Leaving out {plural(len(left_out), 'tool')}.{_explained(left_out)}")
+        for line in (f"Leaving out {plural(len(left_out), 'tool')}:", *_explained(left_out)):
+            run.note(line)
     writers = [tool.name for tool in selection.tools if not profile_of(tool).only_reads]
     if writers and not run.contained:
         run.note(f"The server is not contained, so these may change real data: {names_of(writers)}.")
 
 
-def _explained(skipped: Sequence[SkippedTool]) -> str:
+def _explained(skipped: Sequence[SkippedTool]) -> list[str]:
     by_reason = defaultdict(list)
     for each in skipped:
         by_reason[each.reason].append(each.tool)
-    lines = [f"  {names_of(tools)}: {reason}" for reason, tools in by_reason.items()]
+    lines = [f"  {names_of(tools)}: {reason}" for reason, tools in islice(by_reason.items(), _MOST_REASONS)]
     if flags := sorted({each.needs for each in skipped if each.needs}):
         lines.append(
             f"The server is not contained. If its data is scratch, give {flags[-1]}"
             f"{f', or {flags[0]} for all but the destructive' * (len(flags) > 1)}. "
             "A call that you write out, in --args or a scenario, is leave for that tool."
         )
-    return "".join(f"\n{line}" for line in lines)
+    return lines
 
 
 def check_names(names: Iterable[str], tools: Sequence[Tool], where: str) -> None:

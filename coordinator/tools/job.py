@@ -12,6 +12,8 @@ from coordinator.target.learning import learn_for_storm
 from coordinator.target.selection import announce, require_tools, select_tools
 from coordinator.target.survey import surveying
 from farm.client import FarmError
+from farm.meaning import profile_of
+from farm.meaning.writing import files_to_save_to
 from workers.learn.result import LearnedTool
 
 _SAMPLES = 3
@@ -35,6 +37,11 @@ async def list_tools(run: Run[TrafficOptions]) -> Listing:
             learned = await learn_for_storm(run, found.access, client, selection.tools, options.args)
     skipped = {each.tool: each for each in selection.skipped}
     called = {tool.name: tool for tool in selection.tools}
+    writers = {
+        tool.name
+        for tool in found.tools
+        if not profile_of(tool).only_reads or any(files_to_save_to(tool.input_schema))
+    }
     tools = []
     for tool in (
         called.get(tool.name, tool) for tool in found.tools if tool.name in called or tool.name in skipped
@@ -42,7 +49,12 @@ async def list_tools(run: Run[TrafficOptions]) -> Listing:
         given, why = options.args.get(tool.name), skipped.get(tool.name)
         samples = run.redact.within(generate_arguments(run, tool, _SAMPLES) if given is None else [given])
         listed = ListedTool(
-            tool.name, not why, why.reason if why else None, samples, needs=why.needs if why else None
+            tool.name,
+            not why,
+            why.reason if why else None,
+            samples,
+            needs=why.needs if why else None,
+            may_write=tool.name in writers,
         )
         tools.append(
             _as_learned(run, listed, learned.tools.get(tool.name)) if learned and listed.called else listed

@@ -177,5 +177,5 @@ def test_an_excluded_tool_is_not_called_unless_it_is_named(save):
     words = ("storm", "--config", save({"mcpServers": {"a": entry}}), "--requests", 4, "--json", "-")
     report = run(*words, "--include-destructive").report
     assert [row["tool"] for row in report["tools"]] == ["echo"]
-    assert {"tool": "slow", "reason": "the config file excludes it"} in report["skipped_tools"]
+    assert {"tool": "slow", "reason": "the config file excludes it", "needs": None} in report["skipped_tools"]
     assert [row["tool"] for row in run(*words, "--tool", "slow").report["tools"]] == ["slow"]

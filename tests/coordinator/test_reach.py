@@ -96,11 +96,14 @@ def test_without_leave_only_readers_are_called_and_a_learned_scenario_is_no_leav
         outcome = run("storm", *BRIEFLY, "--min-reach", 50, "--json", "-", "--http", url)
         nothing = run("storm", "--tool", "create_project", "--http", url)
         learned = run("storm", "--scenario", tracker.scenario, "--http", url)
+        tracker.scenario.unlink()
+        run("tools", "--allow-writes", "--write-scenario", tracker.scenario, "--http", url)
+        starter = run("fuzz", "--scenario", tracker.scenario, "--http", url)
     assert {name for name, _ in tracker.calls} == {"list_projects", "get_invoice"}
     assert outcome.code == 1 and "reached 1 of 6 tools (4 left out" in outcome.report["verdict"]
     assert "Leaving out 4 tools" in outcome.stderr
     assert nothing.code == 2 and "--allow-writes" in nothing.stderr
-    assert learned.code == 2 and "generated: true" in learned.stderr
+    assert all(each.code == 2 and "generated: true" in each.stderr for each in (learned, starter))
 
 
 SCENARIO = """

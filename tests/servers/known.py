@@ -177,7 +177,11 @@ async def answer(request):
     elif method == "tools/list":
         result = {
             "tools": [
-                {"name": n, "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
+                {
+                    "name": n,
+                    "inputSchema": {"type": "object"},
+                    "annotations": {"readOnlyHint": n != "delete_all"},
+                }
                 for n in options.tools.split(",")
                 if n
             ]

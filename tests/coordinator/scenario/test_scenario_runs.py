@@ -68,7 +68,7 @@ gates:
     ]
     assert outcome.code == 1
     assert [gate["tool"] for gate in outcome.report["gates"] if not gate["passed"]] == ["open_cart"]
-    assert "may change data (2 of 2 tools): open_cart, close_cart." in outcome.stderr
+    assert "may change real data: open_cart, close_cart." in outcome.stderr
 
 
 @pytest.mark.parametrize("protocol", ["2026-07-28", "2025-11-25"])

@@ -90,9 +90,9 @@ def test_risky_tools_are_skipped_unless_they_are_asked_for(known):
     url = known("quick,delete_all")
     outcome = storm(url, "--requests", 10)
     assert [each["tool"] for each in outcome.report["skipped_tools"]] == ["delete_all"]
-    assert url.stats["calls"] == {"quick": 10} and "may change data (1 of 1 tool): quick." in outcome.stderr
+    assert url.stats["calls"] == {"quick": 10} and "\n  delete_all: it may destroy data" in outcome.stderr
     storm(url, "--requests", 2, "--include-destructive")
-    storm(url, "--requests", 2, "--tool", "delete_all")
+    storm(url, "--requests", 2, "--tool", "delete_all", "--args", "delete_all={}")
     assert url.stats["calls"] == {"quick": 11, "delete_all": 3}
 
 

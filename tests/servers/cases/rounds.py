@@ -24,7 +24,10 @@ def answer(method, params):
     if method == "server/discover":
         return {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}, "extensions": TASKS}}
     if method == "tools/list":
-        return {"tools": [{"name": name, "inputSchema": schema} for name, schema in SCHEMAS.items()]}
+        marked = {"annotations": {"readOnlyHint": True}}
+        return {
+            "tools": [{"name": name, "inputSchema": schema, **marked} for name, schema in SCHEMAS.items()]
+        }
     if method.startswith("tasks/"):
         return {"taskId": params["taskId"], **state_of(params["taskId"])}
     if params["name"] in ("task", "divide"):
