@@ -15,7 +15,6 @@ from tests.support import ROOT
 @pytest.mark.timeout(600)
 def test_each_command_prints_what_the_tutorial_shows(tmp_path):
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    env["COLUMNS"] = "120"  # A worker of pytest-xdist may have 80, which wraps the lines looked for.
     env["COLUMNS"] = "300"  # pytest's workers inherit 80, at which the lines to look for would wrap.
     server, status = tmp_path / "server.py", 0
     for language, block in re.findall(

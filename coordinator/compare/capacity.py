@@ -6,8 +6,6 @@ from coordinator.reports.comparison import Change, Comparison, Outcome
 from coordinator.reports.storm.report import CapacityReport
 from farm.errors import FarmError
 
-__all__ = ["compare_capacities"]
-
 _RESOLUTION = 1.05
 """A search ends this near to the true capacity."""
 

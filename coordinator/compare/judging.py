@@ -9,8 +9,6 @@ from coordinator.reports.comparison import SERVED, Change, Outcome
 from coordinator.reports.storm.report import CapacityReport, StormReport
 from coordinator.reports.text import plural
 
-__all__ = ["DRIFT", "Bar", "Estimate", "conclude", "stopped_serving", "warnings_about"]
-
 DRIFT = 1.1
 """A machine's speed differs from run to run by a factor that no one run can show."""
 

@@ -10,8 +10,6 @@ from coordinator.compare.noise import Noise
 from coordinator.reports.comparison import Change, Outcome
 from workers.storm.histogram import Histogram
 
-__all__ = ["FEWEST_CALLS", "QUANTILES", "LatencyJudge"]
-
 FEWEST_CALLS = 20
 _FEWEST_CALLS_TO_FAIL = 5
 """In the new run, for a median. A server can be so slow that a closed loop makes no more."""

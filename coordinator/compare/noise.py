@@ -9,8 +9,6 @@ from statistics import fmean, variance
 from coordinator.reports.storm.report import Point, StormReport
 from workers.storm.histogram import Histogram
 
-__all__ = ["Noise", "noise_of", "stalled_share"]
-
 _FEWEST_SECONDS = 3
 _ASSUMED_ERROR = 0.05
 """For a run too short to show its own."""

@@ -11,8 +11,6 @@ from coordinator.reports.comparison import TYPICAL, Change, Outcome
 from workers.storm.delta import Drop, Tally
 from workers.storm.histogram import Histogram
 
-__all__ = ["FEWEST_PAIRS", "Pairs"]
-
 FEWEST_PAIRS = 6
 _TRIMMED = 0.2
 # The chance that noise alone passes for a change: in the overall latency, which gets most of it, in each other

@@ -16,8 +16,6 @@ from farm.errors import FarmError
 from workers.storm.delta import Drop
 from workers.storm.histogram import Histogram
 
-__all__ = ["compare_storms"]
-
 _FALSE_ALARMS = 0.01
 """Shared among all the figures compared."""
 _FEWEST_CALLS_ALL_FAILING = 3

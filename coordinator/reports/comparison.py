@@ -9,17 +9,6 @@ from coordinator.reports import summary, terminal
 from coordinator.reports.common import FORMAT, Record, RunWarning, Server
 from coordinator.reports.text import milliseconds, per_second, percent, shorten
 
-__all__ = [
-    "SERVED",
-    "Change",
-    "Comparison",
-    "Outcome",
-    "changes_table",
-    "changes_view",
-    "comparison_markdown",
-    "comparison_view",
-]
-
 Outcome = Literal["worse", "unclear", "better", "same", "too-few-samples", "not-comparable"]
 
 _OUTCOMES: dict[Outcome, str] = {

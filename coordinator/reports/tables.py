@@ -128,6 +128,11 @@ def tools(rows: Sequence[Row], heading: str = "Tool") -> Table:
     return Table((heading, *_FIGURES), [(row.tool, *_figures(row)) for row in rows])
 
 
+def worst_first(rows: Sequence[Row]) -> list[Row]:
+    """So that the rows left out of a long table are the healthy ones."""
+    return sorted(rows, key=lambda row: (row.error_rate_pct or 0, row.p95_ms or 0), reverse=True)
+
+
 def first_progress(rows: Sequence[Row]) -> Table:
     cells = [
         (row.tool, *map(milliseconds, (first.p50_ms, first.p95_ms, first.p99_ms, first.max_ms)))

@@ -14,7 +14,7 @@ class AbortGuard:
         self._seen = self._recent_count = self._recent_errors = 0
 
     def should_stop(self, merge: Merge) -> bool:
-        if not all(share.finished for share in merge.shares.values()):
+        if not merge.finished:
             for point in merge.timeline[self._seen :]:
                 self._judge(point.count, point.errors)
         self._seen = len(merge.timeline)

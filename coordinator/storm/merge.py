@@ -95,6 +95,10 @@ class Merge:
             self._close_seconds()
 
     @property
+    def finished(self) -> bool:
+        return not self._reporting
+
+    @property
     def elapsed_secs(self) -> float:
         return max((share.elapsed_secs for share in self.shares.values()), default=0.0)
 
@@ -106,8 +110,7 @@ class Merge:
         return total
 
     def interval(self, phase: str, load: Load) -> IntervalMerged:
-        finished = all(share.finished for share in self.shares.values())
-        return IntervalMerged(phase, load, self.timeline, self.rows, finished)
+        return IntervalMerged(phase, load, self.timeline, self.rows, self.finished)
 
     def _close_seconds(self) -> None:
         while self._open_seconds and self._past_oldest == self._reporting:

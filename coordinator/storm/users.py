@@ -11,6 +11,7 @@ from coordinator.scenario import Scenario
 from coordinator.scenario.settings import UserSettings, span
 from coordinator.scenario.user_args import personalize
 from coordinator.storm.eras import tell_of_sessions
+from coordinator.storm.loads import DEFAULT_SECS
 from coordinator.storm.options import CapacityOptions, StormOptions, TrafficOptions
 from coordinator.storm.planning import Planned
 from farm.client import FarmError, Stdio
@@ -18,7 +19,6 @@ from workers.storm.census import Census, UserStage
 from workers.storm.plan import Habits, Load
 
 DEFAULT_THINK_MS = (500.0, 1500.0)
-_DEFAULT_SECS = 10.0
 _WARMING_USERS = 8
 _USERS_PER_ACTOR, _CALLS_PER_ACTOR, _BUSY_USERS_PER_ACTOR = 5000, 3000, 32
 
@@ -153,8 +153,8 @@ def check_identities(run: Run[Options], users: int) -> None:
 def _stages(settings: UserSettings, options: StormOptions) -> tuple[UserStage, ...]:
     users, ramp_secs = settings.users or 0, settings.ramp_secs
     if ramp_secs is None:
-        return (UserStage(options.duration_secs or _DEFAULT_SECS, users),)
-    secs = options.duration_secs or _DEFAULT_SECS + (ramp_secs if ramp_secs >= _DEFAULT_SECS else 0)
+        return (UserStage(options.duration_secs or DEFAULT_SECS, users),)
+    secs = options.duration_secs or DEFAULT_SECS + (ramp_secs if ramp_secs >= DEFAULT_SECS else 0)
     if ramp_secs > secs:
         raise FarmError(
             f"The ramp is part of the duration, so its {ramp_secs:g} s cannot be more than {secs:g} s."

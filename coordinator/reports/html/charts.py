@@ -11,8 +11,6 @@ from coordinator.reports.storm.report import CapacityReport, CapacityStep, Point
 from coordinator.reports.text import printable, shorten
 from workers.storm.histogram import Histogram
 
-__all__ = ["Chart", "capacity_charts", "storm_charts"]
-
 _MOST_TOOL_CURVES = 6
 _TOOL_COLOURS = ("teal", "violet", "amber", "pink", "green", "muted")
 _SHORTEST_LAST_SECOND = 0.5

@@ -17,8 +17,6 @@ from coordinator.reports.html.charts import Chart
 from coordinator.reports.storm.report import CapacityReport, StormReport
 from farm import __version__
 
-__all__ = ["render"]
-
 _MOST_CHARACTERS = 4000
 
 

@@ -8,8 +8,6 @@ from coordinator.reports.common import Exit
 from coordinator.reports.junit import JUnitCase, render
 from coordinator.reports.storm.report import CapacityReport, Gate, Row, StormReport
 
-__all__ = ["capacity_junit", "storm_junit"]
-
 
 def storm_junit(report: StormReport) -> bytes:
     untested = {row.tool for row in report.tools if not _was_tested(row)}

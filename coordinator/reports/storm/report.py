@@ -245,13 +245,20 @@ class StormRun(Record, frozen=True, kw_only=True):
     """Calls for learning, setting up and tearing down, which are in no other figure."""
 
 
-class StormReport(Record, frozen=True, kw_only=True):
+class _LoadReport(Record, frozen=True, kw_only=True):
     format: int
     kind: str
     exit_code: int
     verdict: str
     """One sentence that says why the exit code is what it is."""
     server: Server
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == Exit.PASSED
+
+
+class StormReport(_LoadReport, frozen=True, kw_only=True):
     run: StormRun
     total: Row
     tools: list[Row]
@@ -271,10 +278,6 @@ class StormReport(Record, frozen=True, kw_only=True):
     interruptions: tuple[Interruption, ...] = ()
     drift: tuple[Drift, ...] = ()
     sandbox: SandboxReport | None = None
-
-    @property
-    def passed(self) -> bool:
-        return self.exit_code == Exit.PASSED
 
 
 class CapacityStep(Record, frozen=True, kw_only=True):
@@ -308,12 +311,7 @@ class CapacityRun(Record, frozen=True, kw_only=True):
     setup_calls: int = 0
 
 
-class CapacityReport(Record, frozen=True, kw_only=True):
-    format: int
-    kind: str
-    exit_code: int
-    verdict: str
-    server: Server
+class CapacityReport(_LoadReport, frozen=True, kw_only=True):
     run: CapacityRun
     capacity_rps: float | None
     """The highest rate that passed. Unless `limited_by` is `gate`, the server can take at least this."""
@@ -334,10 +332,6 @@ class CapacityReport(Record, frozen=True, kw_only=True):
     slowest: list[SlowCall] = msgspec.field(default_factory=list)
     tool_timeline: list[ToolSeries] = msgspec.field(default_factory=list)
     sandbox: SandboxReport | None = None
-
-    @property
-    def passed(self) -> bool:
-        return self.exit_code == Exit.PASSED
 
     @property
     def capacity(self) -> float | None:

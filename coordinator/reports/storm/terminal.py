@@ -40,10 +40,6 @@ def capacity_view(report: CapacityReport) -> RenderableType:
     return Group(*parts, *_ending(report))
 
 
-def _server(report: StormReport | CapacityReport) -> tuple[str, str]:
-    return "Server", printable(shorten(f"{report.server.name} {report.server.version}", 200))
-
-
 def _ending(report: StormReport | CapacityReport) -> Iterator[RenderableType]:
     yield from sandbox_view(report.sandbox)
     yield from notes(report.skipped_tools[:_MOST_LINES], ())
@@ -90,13 +86,10 @@ def _storm_parts(report: StormReport) -> Iterator[RenderableType]:
         yield columns(("tool", "p50", "p95", "p99", "max"), progress, caption="First progress in ms")
     if (sessions := tables.sessions_over_time(report)).rows:
         yield ""
-        yield columns(tuple(map(str.lower, sessions.headings)), sessions.rows, caption="Sessions over time")
+        yield _columns(sessions, "Sessions over time")
     if run.nodes > 1:
         yield ""
-        yield columns(
-            ("node", "actors", "calls", "errors"),
-            [(n.node, f"{n.actors}", f"{n.count:,}", f"{n.errors:,}") for n in report.nodes],
-        )
+        yield _columns(tables.nodes(report))
     if report.errors:
         yield Text("\nErrors", "bold")
         yield facts(
@@ -117,11 +110,15 @@ def _storm_parts(report: StormReport) -> Iterator[RenderableType]:
         yield from _gate_lines(report.gates)
 
 
+def _columns(table: tables.Table, caption: str = "") -> RenderableType:
+    return columns(tuple(map(str.lower, table.headings)), table.rows, caption=caption)
+
+
 def _tool_table(tools: Sequence[Row], total: Row | None, caption: str) -> RenderableType:
     footer = ("total", *_cells(total)) if total and len(tools) > 1 else None
     if len(tools) > _MOST_LINES:
         caption += f". The worst {_MOST_LINES} of {len(tools):,} tools; --json lists all"
-        tools = sorted(tools, key=lambda row: (-(row.error_rate_pct or 0), -(row.p95_ms or 0)))[:_MOST_LINES]
+        tools = tables.worst_first(tools)[:_MOST_LINES]
     return columns(("tool", *_FIGURES), [(row.tool, *_cells(row)) for row in tools], footer, caption)
 
 

@@ -32,7 +32,7 @@ def read_document(path: Path) -> JsonObject:
 
 
 def _line_at(text: str, byte: int) -> str:
-    return f"line {len(text.encode()[: byte + 1].splitlines())}"
+    return f"line {len(text.encode()[: byte + 1].splitlines()) or 1}"
 
 
 def servers_in(document: JsonObject) -> JsonObject:
