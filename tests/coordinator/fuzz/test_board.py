@@ -28,7 +28,7 @@ async def test_hidden_repeated_and_delayed_faults_are_one_finding_each():
     ("tool", "reads"),
     [
         (Tool("read_file", {}), True),
-        (Tool("get_file", {}), False),
+        (Tool("open_file", {}), False),
         (Tool("read_file", {}, read_only=False), False),
         (Tool("read_url", {"properties": {"output_path": {}}}), False),
         (Tool("view_page", {}, description="Saves a picture of it"), False),
