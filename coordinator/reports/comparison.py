@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 
 from coordinator.reports import summary, terminal
 from coordinator.reports.common import FORMAT, Record, RunWarning, Server
+from coordinator.reports.reach import names_of
 from coordinator.reports.text import milliseconds, per_second, percent, shorten
 
 Outcome = Literal["worse", "unclear", "better", "same", "too-few-samples", "not-comparable"]
@@ -28,7 +29,6 @@ _NAMES = {
     SERVED: "in service",
 }
 _HEADINGS = ("tool", "figure", "old", "new", "change", "at worst", "outcome")
-_MOST_TOOLS_NAMED = 20
 _MOST_LINES = 200
 
 
@@ -154,8 +154,5 @@ def _worst_first(changes: Sequence[Change]) -> list[Change]:
 def _facts(comparison: Comparison) -> list[tuple[str, str]]:
     servers = (("Old", comparison.old), ("New", comparison.new))
     facts = [(side, shorten(f"{server.name} {server.version}", 200)) for side, server in servers]
-    for title, tools in (("Only in old", comparison.only_in_old), ("Only in new", comparison.only_in_new)):
-        if tools:
-            more = f" and {len(tools) - _MOST_TOOLS_NAMED:,} more" if tools[_MOST_TOOLS_NAMED:] else ""
-            facts.append((title, ", ".join(shorten(tool, 80) for tool in tools[:_MOST_TOOLS_NAMED]) + more))
-    return facts
+    lone = (("Only in old", comparison.only_in_old), ("Only in new", comparison.only_in_new))
+    return facts + [(title, names_of(tools)) for title, tools in lone if tools]

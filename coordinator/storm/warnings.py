@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from coordinator.reports.common import RunWarning
+from coordinator.reports.reach import names_of
 from coordinator.reports.text import plural
 from coordinator.storm.merge import Merge
 from coordinator.storm.outages import Stop
@@ -23,7 +24,7 @@ def about_calls(rows: dict[str, Tally], total: Tally, merge: Merge) -> Iterator[
                 f"with --args '{name}={{...}}' or a scenario. It said: {tally.samples.get(refusals[0], '')}",
             )
     if uncalled := [name for name, tally in rows.items() if not tally]:
-        names = ", ".join(uncalled[:5]) + (", …" if len(uncalled) > 5 else "")
+        names = names_of(uncalled)
         yield RunWarning(
             "not-called", f"{plural(len(uncalled), 'tool')} got no call before the run ended: {names}"
         )
