@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from farm import jsontext
-from farm.errors import FarmError
+from farm.errors import Failure, FarmError
 from farm.jsontext import Json, JsonObject
 from farm.protocol.messages import Reply
 
@@ -155,6 +155,13 @@ def is_rate_limit(text: str, *, succeeded: bool = False, sent: Json = None) -> b
     if not found or any(found in each for each in _strings(sent)):
         return False
     return not succeeded or _is_error(text, sent)
+
+
+def limit_wait_secs(failure: Failure, sent: Json = None) -> float | None:
+    """None unless a rate limit caused it. Then the wait that it asks for, or 0."""
+    if failure.status == 429 or is_rate_limit(failure.message, sent=sent):
+        return failure.retry_after or asked_wait_secs(failure.message)
+    return None
 
 
 def asked_wait_secs(text: str) -> float:

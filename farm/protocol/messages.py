@@ -155,7 +155,10 @@ class Reply:
         """Why it is not `ok`."""
         match self.failure_kind:
             case Kind.RPC_ERROR:
-                return f"{self.error.get('code')} {self.text}"
+                data = self.error.get("data")
+                return f"{self.error.get('code')} {self.text}" + (
+                    f": {data}" if isinstance(data, str) and data else ""
+                )
             case Kind.INPUT_REQUIRED:
                 asked = as_object(self.result.get("inputRequests")).values()
                 methods = sorted({str(as_object(request).get("method")) for request in asked})

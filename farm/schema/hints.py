@@ -6,10 +6,8 @@ from farm.jsontext import Json
 from farm.meaning import samples
 from farm.meaning.clues import quoted_examples
 from farm.meaning.formats import FORMATS, with_reserved_hosts
-from farm.meaning.roles import COUNTED_FROM_ZERO
-from farm.meaning.roles import is_process_id as is_process_id
-from farm.meaning.roles import ranges as ranges
-from farm.meaning.words import words as words
+from farm.meaning.roles import COUNTED_FROM_ZERO, is_process_id
+from farm.meaning.words import words
 from farm.schema.shapes import Shape
 
 _LONGEST_HINT = 2000

@@ -42,7 +42,6 @@ class FactRanker:
         if (source := self._knowledge.calls.get(fact.source or "")) is None:
             return by_origin
         return by_origin + score(
-            absolute_path=str(fact.seen).startswith("/"),
             calls_needed=len(source.needs),
             second_of_its_kind=bool(source.copy_of),
             later_effect=source.signature.effect,
@@ -80,8 +79,6 @@ class FactRanker:
             return common + (
                 self._fit_of_path(argument, fact) if fact.role is role else score(one_is_no_path=True)
             )
-        is_id_for_name = role is Role.NAME and fact.role is Role.ID and named[-1] not in ("name", "title")
-        common += score(id_for_a_name=is_id_for_name)
         return common if same_topic else common + self._fit_of_other_topic(argument, fact, same_key)
 
     def _fit_of_other_topic(self, argument: Argument, fact: Fact, same_key: bool) -> float:
@@ -89,7 +86,7 @@ class FactRanker:
         if not argument.topic:
             return score(no_topic=bool(nouns))
         if not argument.topic.isdisjoint(self._knowledge.topics):
-            return score(other_topic=True)
+            return 0
         # It is named for its part in the call, such as `from` or `blocker`, and not for its kind.
         is_likely = argument.topic <= roles.PARTS or (
             bool(nouns & fact.topic) and "id" in singular_words(argument.name)

@@ -9,9 +9,7 @@ WEIGHTS: dict[str, float] = {
     "same_role": 2,
     "same_key": 2,
     "same_topic": 3,
-    "other_topic": -2,
     "no_topic": -1,
-    "id_for_a_name": 1,
     "likely_part": 2,
     "unlikely_part": -2,
     "one_is_no_path": -2,
@@ -20,7 +18,7 @@ WEIGHTS: dict[str, float] = {
     "file": 2,
     "usual_extension": 1,
     "wrong_extension": -10,
-    "our_folder": 2,
+    "our_folder": 2,  # No recording shows it, but it keeps a writer out of the user's folders.
     "file_for_a_folder": -4,
     "folder_for_a_file": -4,
     # For a text to look for.
@@ -34,7 +32,6 @@ WEIGHTS: dict[str, float] = {
     # Between facts of much the same affinity.
     "made": 1.5,
     "inside_ours": 0.5,
-    "absolute_path": -0.05,
     "calls_needed": -0.2,
     "second_of_its_kind": -0.1,
     "later_effect": -0.15,
@@ -44,7 +41,6 @@ WEIGHTS: dict[str, float] = {
     "told_place": 0.3,
     "told_against_a_fact": 2,
     "told_of_no_argument": 1.5,
-    "code_rank": 0.4,
     "blamed_place": 0.4,
     "guess_rank": 0.5,
     "gives_up_a_fact": 1.5,
@@ -59,7 +55,7 @@ WEIGHTS: dict[str, float] = {
 MOVES: dict[str, float] = {
     # Another value for one argument, or for several.
     "as_told": 0,
-    "from_code": 0.9,
+    "from_code": 0.9,  # Only with --instrument, so no recording shows it.
     "change_blamed": 1,
     "existing_path": 2.2,
     "change_other": 3,

@@ -150,9 +150,9 @@ def _from_code(draft: Draft, words: Sequence[Word]) -> Iterator[_Move]:
     for argument in (each for each in draft.choices if not each.role.refers and each.role is not Role.SQL):
         if argument.shape.choices is None:
             fitting = (word for word in plain_values(words, argument.name) if argument.fits(word))
-            for rank, word in enumerate(islice(fitting, _WORDS_FROM_CODE)):
+            for word in islice(fitting, _WORDS_FROM_CODE):
                 choice = Choice(escape(word), Origin.GUESSED)
-                yield cost("from_code", code_rank=rank), draft.with_choice(argument, choice), None
+                yield cost("from_code"), draft.with_choice(argument, choice), None
 
 
 def _guessed(

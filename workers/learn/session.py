@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from farm.client import CallError, Kind, Reply, Tool
+from farm.client import CallError, Failure, Kind, Reply, Tool
 from farm.jsontext import Json, JsonObject
-from farm.meaning.replies import ErrorText, asked_wait_secs, is_rate_limit
+from farm.meaning.replies import ErrorText, limit_wait_secs
 from farm.schema.splices import Word
 from workers.calls import NAME_PREFIX, Call, Scope, new_tag
 from workers.learn.knowledge import Knowledge
@@ -148,13 +148,11 @@ class LearningSession:
             failure = error.failure
             is_final = failure.status is None or failure.status in (401, 403)
             attempt = Attempt(arguments, None, f"{failure.kind}: {failure.message}", is_final)
-            return attempt, (failure.retry_after or 0) if failure.status == 429 else None
+            return attempt, limit_wait_secs(failure, arguments)
         refusal = None if reply.ok else reply.describe()
         if reply.ok and isinstance(callee, Tool):
             refusal = self.error_text.in_reply(reply, {"name": name, "arguments": arguments})
         attempt = Attempt(
             arguments, reply, refusal, reply.failure_kind is Kind.INPUT_REQUIRED, self.line.new_code
         )
-        return attempt, asked_wait_secs(refusal) if refusal and is_rate_limit(
-            refusal, sent=arguments
-        ) else None
+        return attempt, limit_wait_secs(Failure(Kind.TOOL_ERROR, refusal), arguments) if refusal else None

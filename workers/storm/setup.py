@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from farm.client import CallError, Client, Failure, Kind
 from farm.jsontext import Json, JsonObject, walk
+from farm.meaning.replies import limit_wait_secs
 from workers.calls import Scope, new_tag
 from workers.storm.checks import next_page, settle
 from workers.storm.plan import FlowStep, Plan
@@ -84,15 +85,16 @@ class SetUp:
                 reply = await client.request(
                     step.method, params, headers=headers, timeout_secs=step.timeout_secs
                 )
+                failure = settle(step, params, reply, values, self._access.error_text)
             except CallError as error:
-                if error.failure.status != 429 or (waits := waits + 1) > _MAX_WAITS:
-                    return error.failure
-                await asyncio.sleep(min(error.failure.retry_after or 1, _LONGEST_WAIT_SECS))
-                continue
-            if failure := settle(step, params, reply, values, self._access.error_text):
+                failure = error.failure
+            if failure is None:
+                if (params := next_page(step, params, reply, cursors)) is None:
+                    return None
+            elif (secs := limit_wait_secs(failure, params)) is None or (waits := waits + 1) > _MAX_WAITS:
                 return failure
-            if (params := next_page(step, params, reply, cursors)) is None:
-                return None
+            else:
+                await asyncio.sleep(min(secs or 1, _LONGEST_WAIT_SECS))
 
 
 def _name(step: FlowStep) -> str:
