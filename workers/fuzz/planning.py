@@ -116,8 +116,7 @@ class Planner:
     async def with_traits(self, plan: SubjectPlan) -> SubjectPlan:
         if not (plan.works and plan.subject.is_tool):
             return plan
-        schema = self._signature(plan.subject.label).schema
-        return await learn_echo(self._run, await learn_wait(self._run, plan, schema), schema)
+        return await learn_echo(self._run, await learn_wait(self._run, plan))
 
     def _signature(self, label: str) -> Signature:
         if label not in self._signatures:

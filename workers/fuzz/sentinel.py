@@ -30,7 +30,7 @@ def sentinels_among(plans: Sequence[SubjectPlan], readers_of_stores: Sequence[st
         if not plan.links and (not plan.base or plan.subject.name in readers_of_stores)
     ]
     plain.sort(key=lambda plan: plan.subject.name not in readers_of_stores)
-    return tuple(_with(plan.step(plan.base)) for plan in plain[:_MAX_SENTINELS])
+    return tuple(_with(plan.call) for plan in plain[:_MAX_SENTINELS])
 
 
 class Sentinel:
@@ -70,7 +70,7 @@ class Sentinel:
     async def _look(self, writer: SubjectPlan, working: tuple[Step, ...]) -> tuple[Case, Observation] | None:
         cases, self._since = self._since, []
         # An ordinary call undoes a setting, but mends no store.
-        for first in ((), (*writer.setup, _with(writer.step(writer.base)))):
+        for first in ((), (*writer.setup, _with(writer.call))):
             seen = await self._read(Case((*first, *working), "state", ""))
             failed = [
                 each

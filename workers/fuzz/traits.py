@@ -9,7 +9,7 @@ from farm.meaning.amounts import is_a_timeout, may_be_a_wait, unit_secs
 from farm.protocol.messages import as_object
 from farm.schema import Schema
 from farm.schema.values import replaced
-from workers.fuzz.cases.plan import SubjectPlan, Wait, asking_for
+from workers.fuzz.cases.plan import SubjectPlan, Wait
 from workers.fuzz.cases.steps import MARKER
 from workers.fuzz.cases.variables import leaves
 from workers.fuzz.runner import Observation
@@ -31,13 +31,13 @@ def with_short_waits(arguments: Json, schema: Schema) -> Json:
     return arguments
 
 
-async def learn_wait(run: Runner, plan: SubjectPlan, schema: Schema) -> SubjectPlan:
+async def learn_wait(run: Runner, plan: SubjectPlan) -> SubjectPlan:
     """A name is not enough: the `duration` of a meeting is no excuse for a hang."""
-    for name, declared in _wait_like(schema) if isinstance(plan.base, dict) else ():
+    for name, declared in _wait_like(plan.schema) if isinstance(plan.base, dict) else ():
         # Seconds come first, since a number of milliseconds taken for seconds would be a long wait.
         for unit in [named] if (named := unit_secs(name)) else [1.0, 0.001]:
             wait = Wait(name, unit, declared.get("default"))
-            if (trial := asking_for(plan.base, wait, schema, _TRIAL_SECS)) is None:
+            if (trial := plan.waiting(wait, _TRIAL_SECS)) is None:
                 break
             expected = wait.secs_asked(trial) - wait.secs_asked(plan.base)
             result = await run(plan, trial)
@@ -45,16 +45,16 @@ async def learn_wait(run: Runner, plan: SubjectPlan, schema: Schema) -> SubjectP
                 break
             took_longer = last.secs - plan.secs >= 0.5 * expected
             if last.secs >= 0.9 * wait.secs_asked(trial) and took_longer:
-                quick = asking_for(plan.base, wait, schema, (0.001, 0))
+                quick = plan.waiting(wait, (0.001, 0))
                 if quick and (result := await run(plan, quick)) and result.succeeded and not result.symptoms:
                     plan = replace(plan, base=quick, secs=result.transcript.exchanges[-1].secs)
                 return replace(plan, wait=wait)
     return plan
 
 
-async def learn_echo(run: Runner, plan: SubjectPlan, schema: Schema) -> SubjectPlan:
+async def learn_echo(run: Runner, plan: SubjectPlan) -> SubjectPlan:
     """Only a tool whose reply holds its own marker, and not the one before, can show cross-talk."""
-    linked = {link.path for link in plan.links}
+    schema, linked = plan.schema, {link.path for link in plan.links}
     places = [path for path, value in leaves(plan.base) if isinstance(value, str) and path not in linked]
     places += [(name,) for name in _properties(schema) if name not in as_object(plan.base)]
     fitting = [path for path in places if path and schema.is_valid(replaced(plan.base, path, MARKER))]

@@ -16,7 +16,6 @@ from farm.protocol.messages import as_object
 from farm.schema import Mutation, Mutator
 from farm.schema.dictionary import DictionaryMutator
 from farm.schema.plausible import PlausibleMutator
-from farm.schema.schema import best_effort_schema
 from farm.schema.splices import Word
 from farm.schema.values import Path
 from workers.calls import Call
@@ -140,7 +139,7 @@ class DrawnCases:
 
 class _Mutators:
     def __init__(self, plan: SubjectPlan, entry: CorpusEntry, seed: int, context: set[Path]) -> None:
-        schema, base = best_effort_schema(plan.subject.schema, 0), plan.base
+        schema, base = plan.schema, plan.base
         read_only = plan.subject.read_only
         kept = context | {link.path for link in plan.links}
         self._plausible = PlausibleMutator(

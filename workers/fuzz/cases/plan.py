@@ -1,17 +1,19 @@
 """How to call one subject, as learned before the sweep."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from msgspec.structs import replace
 
-from farm.jsontext import HugeNumber, Json, JsonObject
+from farm.jsontext import HugeNumber, Json
 from farm.meaning import Effect
 from farm.meaning.amounts import counts_repeats
 from farm.protocol.messages import as_object
 from farm.schema import ABSENT, Schema
 from farm.schema.contrasts import contrast_in
+from farm.schema.schema import best_effort_schema
 from farm.schema.values import Path
-from workers.fuzz.cases.steps import CHECK, Case, CaseKind, Link, Step
+from workers.fuzz.cases.steps import CHECK, Action, Case, CaseKind, Link, Step
 from workers.fuzz.cases.subjects import Subject
 
 _LONG_WAIT_SECS = 1.0
@@ -58,9 +60,26 @@ class SubjectPlan:
     """It makes requests of the client."""
     effect: Effect = Effect.CHANGES
 
-    def step(self, arguments: Json) -> Step:
+    @property
+    def call(self) -> Step:
+        return self.step(self.base)
+
+    @property
+    def schema(self) -> Schema:
+        return best_effort_schema(self.subject.schema, 0)
+
+    def step(self, arguments: Json, action: Action = "request", **more: Any) -> Step:
         params = self.subject.params(arguments)
-        return Step("request", self.subject.method, params, links=self.links, save=self.save)
+        return Step(action, self.subject.method, params, links=self.links, save=self.save, **more)
+
+    def waiting(self, wait: Wait, choices_secs: tuple[float, ...]) -> Json:
+        """Its call with the first of these waits that its schema allows, or None."""
+        for secs in choices_secs:
+            value = round(secs / wait.unit_secs, 3)
+            arguments = {**self.base, wait.name: int(value) if value == int(value) else value}
+            if self.schema.is_valid(arguments):
+                return arguments
+        return None
 
     def asks_to_wait(self, arguments: Json) -> bool:
         if self.wait is None:
@@ -80,8 +99,7 @@ class SubjectPlan:
             steps += (CHECK,)  # These are known to pass, and to spoil every request after them.
         elif placed := contrast_in(arguments):
             controls = (
-                replace(self.step(varied), role=role, expect="survival")
-                for role, varied in placed.controls(arguments)
+                self.step(varied, role=role, expect="survival") for role, varied in placed.controls(arguments)
             )
             steps = (*controls, replace(steps[0], role=placed.contrast.name))
         return Case(
@@ -93,13 +111,3 @@ class SubjectPlan:
             origin,
             CaseKind.ARGUMENTS,
         )
-
-
-def asking_for(base: JsonObject, wait: Wait, schema: Schema, choices_secs: tuple[float, ...]) -> Json:
-    """The call with the first of these waits that its schema allows, or None."""
-    for secs in choices_secs:
-        value = round(secs / wait.unit_secs, 3)
-        arguments = {**base, wait.name: int(value) if value == int(value) else value}
-        if schema.is_valid(arguments):
-            return arguments
-    return None

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from farm.jsontext import Json
 from farm.meaning import Effect
 from farm.meaning.amounts import is_a_body
-from farm.schema.schema import best_effort_schema
 from farm.schema.values import Path, at, replaced
 from workers.calls import NAME_PREFIX
 from workers.calls.templates import references
@@ -42,11 +41,9 @@ class Store:
 def drafts(writer: SubjectPlan, plans: Sequence[SubjectPlan]) -> Iterator[Store]:
     """With the marker in all of its texts, then in one, then in the name that it makes. None has been tried."""
     setup = tuple(_saving_for(plans, _fresh(step)) for step in writer.setup)
-    write = _saving_for(plans, _fresh(writer.step(writer.base)))
+    write = _saving_for(plans, _fresh(writer.call))
     own_names = _names_in([write]) - _names_in(setup)
-    keys = frozenset(
-        own_names & _names_in([_fresh(plan.step(plan.base)) for plan in plans if plan is not writer])
-    )
+    keys = frozenset(own_names & _names_in([_fresh(plan.call) for plan in plans if plan is not writer]))
     own_variables = {KEY, WRITTEN, *dict(write.save)}
 
     def store(places: Sequence[Path], name: str) -> Store:
@@ -55,7 +52,7 @@ def drafts(writer: SubjectPlan, plans: Sequence[SubjectPlan]) -> Iterator[Store]
             depends = not own_variables.isdisjoint(step.variables)
             return replace(step, action="follow-up" if depends else "request", expect="survival")
 
-        others = [(plan, adapted(plan.step(plan.base))) for plan in plans if plan is not writer]
+        others = [(plan, adapted(plan.call)) for plan in plans if plan is not writer]
         reads = tuple(step for plan, step in others if plan.effect is Effect.READS)
         changes = tuple(
             with_variable(step, text_places(plan), CHANGED)
@@ -79,11 +76,8 @@ def text_places(
 
     A new name is as good a place as any, unless it is among `keys` or names a thing that was set up.
     """
-    schema, taken = (
-        best_effort_schema(plan.subject.schema, 0),
-        keys | _names_in(list(map(_fresh, plan.setup))),
-    )
-    links = _fresh(plan.step(plan.base)).links
+    schema, taken = plan.schema, keys | _names_in(list(map(_fresh, plan.setup)))
+    links = _fresh(plan.call).links
     linked = {link.path for link in links if not _is_spare_name(link, taken)}
     places = [
         path for path, value in leaves(plan.base) if path and isinstance(value, str) and path not in linked

@@ -11,7 +11,6 @@ import psutil
 
 from farm.client import FarmError
 from farm.jsontext import Json
-from farm.meaning.replies import ErrorText
 from farm.protocol import requests
 from farm.protocol.revisions import MODERN
 from farm.schema.values import replaced
@@ -70,7 +69,7 @@ class Churn:
         takes_text = False
         if self._step.pad:
             trial = await self._ask(self._session, self._step.method, padded())
-            takes_text = trial.succeeded and not ErrorText().in_text(
+            takes_text = trial.succeeded and not self._sender.access.error_text.in_text(
                 trial.text, sent=trial.params["arguments"]
             )
         return await self._measure(tree, call, _CALLS_TO_PROVE)
@@ -153,7 +152,7 @@ class Churn:
                 stack.push_async_callback(session.close)
                 session.speak(self._session.revision)
                 served = await self._greet(session) and await self._calls_in(session)
-                return served and (not must_delete or await self._deletes(session))
+                return served and (not must_delete or await self._sender.delete(session))
         return False
 
     async def _greet(self, session: RawSession) -> bool:
@@ -167,12 +166,6 @@ class Churn:
             sent = session.raw(UNANSWERED, requests.notification("notifications/initialized"))
             await sent.wait(self._patience if session.wire.has_responses else 0)
         return True
-
-    async def _deletes(self, session: RawSession) -> bool:
-        exchange = Exchange(Step("delete"), None, b"")
-        session.expect(exchange)
-        session.wire.delete(exchange)
-        return await exchange.wait(self._patience) and (exchange.status or 500) < 300
 
     async def _calls_in(self, session: RawSession) -> bool:
         return _is_answered(await self._ask(session, self._step.method, self._step.params))

@@ -231,15 +231,10 @@ class Interpreter:
 
     async def _delete(self, step: Step) -> None:
         """Deletes the session. If the server has none or will not, the session's later steps are left out."""
-        session = self._sessions[step.session]
-        exchange = Exchange(step, None, b"")
-        if session.wire.has_session:
-            session.expect(exchange)
-            session.wire.delete(exchange)
-            await self._sender.wait(session, exchange)
+        is_deleted = await self._sender.delete(self._sessions[step.session])
         for _, started in self._overlap.started:
             started.cancelled = True
-        if (exchange.status or 500) >= 300:
+        if not is_deleted:
             self._set_aside(step.session)
 
     async def _close_input(self, step: Step) -> None:

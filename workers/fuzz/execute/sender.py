@@ -23,7 +23,7 @@ _GLANCE_SECS = 0.03
 
 class Sender:
     def __init__(self, access: Access, throttle: Throttle, patience: float, confirming: bool) -> None:
-        self._access, self._throttle = access, throttle
+        self.access, self._throttle = access, throttle
         self.patience, self.confirming = patience, confirming
         self.was_asked = False
         """A reply asked for input."""
@@ -56,9 +56,18 @@ class Sender:
     async def notify(self, session: RawSession, message: bytes) -> None:
         await self.glance(session, session.raw(UNANSWERED, message))
 
+    async def delete(self, session: RawSession) -> bool:
+        """Returns whether the server ended the session."""
+        exchange = Exchange(Step("delete"), None, b"")
+        if session.wire.has_session:
+            session.expect(exchange)
+            session.wire.delete(exchange)
+            await self.wait(session, exchange)
+        return (exchange.status or 500) < 300
+
     async def wait(self, session: RawSession, exchange: Exchange) -> None:
         starting = session.wire.owns_server and not session.has_answered
-        secs = self._access.connect_timeout_secs if starting else exchange.step.secs or self.patience
+        secs = self.access.connect_timeout_secs if starting else exchange.step.secs or self.patience
         await wait_unless_unread(session, exchange, secs, in_full=self.confirming)
 
     async def glance(self, session: RawSession, exchange: Exchange) -> None:
@@ -85,7 +94,7 @@ class Sender:
             await send(cancellation)
 
     def _allowing_a_task(self, session: RawSession, step: Step, params: Json) -> Json:
-        return allowing_a_task(session.revision, step.method, params, self._access.task_tools)
+        return allowing_a_task(session.revision, step.method, params, self.access.task_tools)
 
 
 def _answer(odd: Json, method: str) -> Json:

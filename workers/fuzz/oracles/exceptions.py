@@ -20,7 +20,6 @@ INTERNAL_ERROR = Rule(
     title="met an exception that it did not handle",
     section=TOOL_ERRORS,
     advice="Handle this input, or refuse it with -32602 or with isError and a message that says why.",
-    past_validation=True,
     is_exception=True,
     may_need_state=True,
 )

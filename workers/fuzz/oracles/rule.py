@@ -61,8 +61,6 @@ class Rule:
     """Only the tool that was called can have caused it."""
     names_probed_tool: bool = False
     """It belongs to the tool although a probe found it."""
-    past_validation: bool = False
-    """A call that shows it got past the tool's refusals."""
     is_exception: bool = False
     """One fault may throw something else for each input, or be another fault's side effect."""
 

@@ -21,7 +21,6 @@ OUTPUT_SCHEMA = Rule(
     section=OUTPUT_SCHEMAS,
     advice="Return structuredContent that fits the schema, or widen the schema.",
     needs_the_tool=True,
-    past_validation=True,
     may_need_state=True,
 )
 ACCEPTED_INVALID = Rule(

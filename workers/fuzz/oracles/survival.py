@@ -18,7 +18,6 @@ CRASH = Rule(
     section=TOOL_ERRORS,
     advice="Catch the failure where the message is handled, and answer with an error.",
     security_severity=7.5,
-    past_validation=True,
     cost=Cost.RESTART,
     seen_once=SeenOnce.OF_THE_SERVER,
     may_follow_the_reply=True,

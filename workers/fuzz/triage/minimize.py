@@ -6,8 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from farm.jsontext import Json
-from farm.schema import ABSENT, Schema, shrink
-from farm.schema.schema import best_effort_schema
+from farm.schema import ABSENT, shrink
 from farm.schema.sites import property_names
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import CHECK, Case, Step
@@ -57,7 +56,7 @@ class Minimizer:
         if after or (symptom.costly and (symptom.location or symptom.server_wide)):
             self._budget = _SMALL_BUDGET
         self._patience = brief_patience(runner, plan) if self._hangs else None
-        self._schema: Schema = best_effort_schema(plan.subject.schema, 0)
+        self._schema = plan.schema
         self._stay_valid = self._schema.is_valid(case.arguments) is True
         self._best = case.arguments
         self._origin = case.origin

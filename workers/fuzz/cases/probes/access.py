@@ -21,7 +21,7 @@ def tokens(context: ProbeContext) -> Iterator[Case]:
     readers, writers = (
         [plan for plan in plans if (plan.effect is Effect.READS) is reads] for reads in (True, False)
     )
-    calls = [plan.step(plan.base) for plan in (*readers[:1], *writers[:1])]
+    calls = [plan.call for plan in (*readers[:1], *writers[:1])]
     if calls:
         steps = [
             *_as("", 1, Part.OWNER_CALL, *calls),

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from farm.jsontext import Json
 from farm.meaning.amounts import unit_bytes
 from farm.protocol.messages import as_object
-from farm.schema.schema import best_effort_schema
 from farm.schema.values import replaced
-from workers.fuzz.cases.plan import SubjectPlan, asking_for
-from workers.fuzz.cases.probes.context import ProbeContext, probe
+from workers.fuzz.cases.plan import SubjectPlan
+from workers.fuzz.cases.probes.context import ProbeContext, opening, probe
 from workers.fuzz.cases.steps import CHECK, MARKER, Case, Step
 
 _SETTLE = Step("settle")
@@ -25,16 +24,18 @@ def markers(context: ProbeContext) -> Iterator[Case]:
     for plan in [plan for plan in context.plans if plan.echo][:_MAX_TOOLS]:
         assert plan.echo
         arguments, name = replaced(plan.base, plan.echo, MARKER), plan.subject.name
-        if plan.wait:
-            schema = best_effort_schema(plan.subject.schema, 0)
-            arguments = asking_for(arguments, plan.wait, schema, (0.05,)) or arguments
-        steps = [*plan.setup, _start(plan, arguments, _OVERLAPPING), _SETTLE]
+        if plan.wait and (waiting := plan.waiting(plan.wait, (0.05,))):
+            arguments = replaced(waiting, plan.echo, MARKER)
+        steps = [*plan.setup, plan.step(arguments, "start", count=_OVERLAPPING), _SETTLE]
         yield probe("overlap", f"{_OVERLAPPING} overlapping calls of {name}", *steps, subject=name)
         if context.transport != "stdio":
             clients = range(1, _CLIENTS + 1)
-            steps = [Step(action, session=n) for n in clients for action in ("connect", "handshake")]
+            steps = [step for n in clients for step in opening(n)]
             for request_id in (0, 1, 2):
-                steps += [*(_start(plan, arguments, 1, n, request_id) for n in clients), _SETTLE]
+                steps += [
+                    *(plan.step(arguments, "start", session=n, id=request_id) for n in clients),
+                    _SETTLE,
+                ]
             description = f"{_CLIENTS} clients that call {name} with the same ids"
             yield probe("overlap", description, *plan.setup, *steps, subject=name)
 
@@ -50,8 +51,8 @@ def bursts(context: ProbeContext) -> Iterator[Case]:
 
 
 def _burst(plan: SubjectPlan, arguments: Json, count: int, description: str) -> Case:
-    alone = Step("request", "tools/call", plan.subject.params(arguments), links=plan.links, expect="survival")
-    return probe("overlap", description, *plan.setup, alone, _start(plan, arguments, count), _SETTLE)
+    alone, burst = plan.step(arguments, expect="survival"), plan.step(arguments, "start", count=count)
+    return probe("overlap", description, *plan.setup, alone, burst, _SETTLE)
 
 
 def blocking(context: ProbeContext) -> Iterator[Case]:
@@ -61,16 +62,9 @@ def blocking(context: ProbeContext) -> Iterator[Case]:
         yield probe("overlap", f"a ping behind {_OVERLAPPING} calls of {call.plan.subject.name}", *steps)
 
 
-def _start(
-    plan: SubjectPlan, arguments: Json, count: int, session: int = 0, request_id: int | None = None
-) -> Step:
-    params = plan.subject.params(arguments)
-    return Step("start", "tools/call", params, session=session, id=request_id, count=count, links=plan.links)
-
-
 def _bulky(plan: SubjectPlan) -> Json:
     """Arguments that are likely to get a large reply, or None."""
-    schema = best_effort_schema(plan.subject.schema, 0)
+    schema = plan.schema
     options = [
         {**plan.base, name: _BULK_BYTES // unit}
         for name in as_object(as_object(schema.raw).get("properties"))

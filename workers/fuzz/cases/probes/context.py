@@ -11,9 +11,8 @@ from farm.jsontext import Json, JsonObject
 from farm.protocol import requests
 from farm.protocol.messages import as_object
 from farm.protocol.revisions import MODERN
-from farm.schema.schema import best_effort_schema
 from workers.fuzz.cases.messages import envelope
-from workers.fuzz.cases.plan import SubjectPlan, asking_for
+from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import CHECK, Case, CaseKind, Step
 from workers.fuzz.cases.stores import Store
 
@@ -28,9 +27,7 @@ class WaitingCall:
     secs: float
 
     def started(self, session: int = 0, count: int = 1) -> tuple[Step, ...]:
-        params = self.plan.subject.params(self.arguments)
-        start = Step("start", "tools/call", params, session=session, count=count, links=self.plan.links)
-        return (*self.plan.setup, start)
+        return (*self.plan.setup, self.plan.step(self.arguments, "start", session=session, count=count))
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class ProbeContext:
     def ordinary(self) -> tuple[str, JsonObject]:
         """A request that succeeds: a call of the first tool that needs no other, if there is one."""
         plan = self._plainest
-        return ("tools/call", plan.step(plan.base).params) if plan else ("tools/list", {})
+        return ("tools/call", plan.call.params) if plan else ("tools/list", {})
 
     @property
     def _plainest(self) -> SubjectPlan | None:
@@ -84,8 +81,7 @@ class ProbeContext:
         """Calls that run for long enough to be interrupted."""
         calls = []
         for plan in self.plans:
-            schema = best_effort_schema(plan.subject.schema, 0) if plan.wait else None
-            if plan.wait and schema and (arguments := asking_for(plan.base, plan.wait, schema, choices_secs)):
+            if plan.wait and (arguments := plan.waiting(plan.wait, choices_secs)):
                 calls.append(WaitingCall(plan, arguments, plan.wait.secs_asked(arguments)))
         slowest = sorted(
             (plan for plan in self.plans if not plan.wait), key=lambda plan: -round(plan.secs, 1)
@@ -94,6 +90,10 @@ class ProbeContext:
             WaitingCall(p, p.base, round(p.secs + 0.05, 1)) for p in slowest if p.secs > _NOTICEABLY_SLOW_SECS
         ]
         return calls[:_MAX_SLOW_TOOLS]
+
+
+def opening(session: int) -> tuple[Step, Step]:
+    return Step("connect", session=session), Step("handshake", session=session)
 
 
 def raw(message: Json, expect: Literal["reply", "anything", "survival"] = "anything") -> Step:

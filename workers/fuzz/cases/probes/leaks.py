@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from farm.meaning import Effect
 from farm.schema.values import Path
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.probes.context import ProbeContext, probe
-from workers.fuzz.cases.steps import Case, Step
+from workers.fuzz.cases.steps import Action, Case, Step
 from workers.fuzz.cases.stores import text_places
 
 _MAX_TOOLS = 8
@@ -23,18 +25,22 @@ def calls(context: ProbeContext) -> Iterator[Case]:
     secs = max(_LEAST_SECS, _CALLS_SECS / max(2, len(readers)))
     for plan in readers:
         description = f"calls of {plan.subject.name} in turn"
-        yield probe("session", description, *plan.setup, _repeat(context, plan, secs))
+        yield probe("session", description, *plan.setup, _again("repeat", context, plan, secs))
     if not readers:
-        yield probe("session", "requests in turn", _repeat(context, None, secs))
+        yield probe("session", "requests in turn", _again("repeat", context, None, secs))
 
 
 def sessions(context: ProbeContext) -> Iterator[Case]:
     reader = next((plan for plan in _readers(context) if not plan.links), None)
     description = "sessions opened and ended in turn"
     if context.transport != "stdio":
-        yield probe("session", description, _churn(context, reader, _SESSIONS_SECS / (1 + context.modern)))
+        yield probe(
+            "session", description, _again("churn", context, reader, _SESSIONS_SECS / (1 + context.modern))
+        )
     elif not context.modern:
-        yield probe("session", "handshakes in turn", _churn(context, reader, _LEAST_SECS, count=_FEW))
+        yield probe(
+            "session", "handshakes in turn", _again("churn", context, reader, _LEAST_SECS, count=_FEW)
+        )
     method, params = context.ordinary
     if reader is None and method == "tools/call":
         # So few that only gross growth can count.
@@ -46,8 +52,10 @@ def sessions(context: ProbeContext) -> Iterator[Case]:
             Step("connect", session=1, revision="2025-11-25"),
             Step("handshake", session=1, expect="survival"),
         ]
-        steps += [_repeat(context, reader, _LEAST_SECS, session=1)]
-        steps += [_churn(context, reader, _SESSIONS_SECS, session=1)] * (context.transport != "stdio")
+        steps += [_again("repeat", context, reader, _LEAST_SECS, session=1)]
+        steps += [_again("churn", context, reader, _SESSIONS_SECS, session=1)] * (
+            context.transport != "stdio"
+        )
         yield probe("session", "calls and sessions of an older revision, in turn", *steps)
 
 
@@ -62,33 +70,23 @@ def _pad(plan: SubjectPlan) -> Path:
     return plan.echo if plan.echo and plan.echo in places else next(iter(places), ())
 
 
-def _repeat(context: ProbeContext, plan: SubjectPlan | None, secs: float, session: int = 0) -> Step:
-    call = plan.step(plan.base) if plan else Step("request", "tools/list")
-    return Step(
-        "repeat",
-        call.method,
-        call.params,
-        session=session,
-        secs=round(secs * context.leak_scale, 2),
-        overtime_secs=_overtime(context),
-        links=call.links,
-        pad=_pad(plan) if plan else (),
-    )
-
-
-def _churn(
-    context: ProbeContext, plan: SubjectPlan | None, secs: float, count: int = 1, session: int = 0
+def _again(
+    action: Action,
+    context: ProbeContext,
+    plan: SubjectPlan | None,
+    secs: float,
+    count: int = 1,
+    session: int = 0,
 ) -> Step:
-    call = plan.step(plan.base) if plan else Step("request", "tools/list")
-    secs = round(secs * context.leak_scale, 2)
-    return Step(
-        "churn",
-        call.method,
-        call.params,
+    """A `repeat` of the plan's call, or a `churn` of sessions that each make it."""
+    return replace(
+        plan.call if plan else Step("request", "tools/list"),
+        action=action,
         session=session,
         count=count,
-        secs=secs,
+        secs=round(secs * context.leak_scale, 2),
         overtime_secs=_overtime(context),
+        pad=_pad(plan) if plan and action == "repeat" else (),
     )
 
 

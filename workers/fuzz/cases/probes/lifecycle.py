@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from farm.jsontext import Json
 from workers.fuzz.cases.messages import handshake_params
-from workers.fuzz.cases.probes.context import ProbeContext, WaitingCall, probe, raw
+from workers.fuzz.cases.probes.context import ProbeContext, WaitingCall, opening, probe, raw
 from workers.fuzz.cases.steps import NO_SUCH_VERSION, Case, Step
 
-_OPEN = (Step("connect", session=1), Step("handshake", session=1))
+_OPEN = opening(1)
 _RUN_SECS = (0.15, 0.1, 0.05, 1)
 _AFTERMATH_SECS = 0.25
 _MAX_ASKING_TOOLS = 3
@@ -96,7 +96,7 @@ def odd_answers(context: ProbeContext) -> Iterator[Case]:
     """The tool may fail or wait for a better answer. The server must live."""
     for plan in [plan for plan in context.plans if plan.asks][:_MAX_ASKING_TOOLS]:
         for answer in _ODD_ANSWERS:
-            call = replace(plan.step(plan.base), answer=answer, secs=0.5, expect="survival")
+            call = plan.step(plan.base, answer=answer, secs=0.5, expect="survival")
             description = f"answering a request of {plan.subject.name} with {raw(answer).text}"
             yield probe("odd-answer", description, *plan.setup, call)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from farm.jsontext import Json
-from workers.fuzz.cases.probes.context import ProbeContext, probe, raw, without
+from workers.fuzz.cases.probes.context import ProbeContext, opening, probe, raw, without
 from workers.fuzz.cases.steps import NO_SUCH_NAME, Case, CaseKind, Step
 
 _MAX_RESOURCES = 40
@@ -21,8 +21,7 @@ _LISTS = {
 
 
 def listings(context: ProbeContext) -> Iterator[Case]:
-    opening = (Step("connect", session=1), Step("handshake", session=1))
-    yield probe("handshake", "an ordinary start", *opening, Step("request", "tools/list", session=1))
+    yield probe("handshake", "an ordinary start", *opening(1), Step("request", "tools/list", session=1))
     for method in ["server/discover"] * context.modern + _offered(context):
         yield probe("listing", f"an ordinary {method}", Step("request", method))
 
@@ -51,12 +50,8 @@ def unknown_names(context: ProbeContext) -> Iterator[Case]:
             yield probe("unknown-name", f"{method} of the unknown name {name!r}", step)
     # Only this revision has a MUST for it.
     if context.modern and "resources" in context.capabilities:
-        step = Step(
-            "request",
-            "resources/read",
-            {"uri": f"gauntlet-farm://{NO_SUCH_NAME}"},
-            forbidden_by="unknown-name",
-        )
+        params = {"uri": f"gauntlet-farm://{NO_SUCH_NAME}"}
+        step = Step("request", "resources/read", params, forbidden_by="unknown-name")
         yield probe("unknown-name", "reading a resource that does not exist", step)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from farm.schema.schema import best_effort_schema
 from farm.schema.values import replaced
 from workers.fuzz.cases.parts import SCRIPTS, Part
 from workers.fuzz.cases.probes.context import ProbeContext, probe
@@ -51,10 +50,7 @@ def long_texts(context: ProbeContext) -> Iterator[Case]:
     written = [store.writer for store in context.stores]
     for plan in [plan for plan in context.plans if plan.echo and plan not in written][:_MAX_ECHOES]:
         assert plan.echo
-        schema, call = (
-            best_effort_schema(plan.subject.schema, 0),
-            plan.step(replaced(plan.base, plan.echo, "")),
-        )
+        schema, call = plan.schema, plan.step(replaced(plan.base, plan.echo, ""))
         calls = [
             replace(with_variable(call, [plan.echo], variable), role=Part.LONG_TEXT, expect="survival")
             for variable, repeats in LONG_TEXTS.items()
