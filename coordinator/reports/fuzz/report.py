@@ -234,7 +234,7 @@ class FuzzReport(Record, frozen=True, kw_only=True):
         unasked = left_out(self.skipped_tools)
         if self.tools:
             return f"{verdict}; {describe_reach(self.reached, len(self.tools), unasked)}"
-        return verdict + f"; {plural(unasked, 'tool')} left out for want of leave to write" * bool(unasked)
+        return verdict + f"; {plural(unasked, 'tool')} left out as possible writers" * bool(unasked)
 
     def to_json(self) -> bytes:
         findings = [
