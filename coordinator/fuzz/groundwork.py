@@ -11,6 +11,7 @@ from coordinator.scenario import Scenario, bind_scenario
 from coordinator.target.selection import Selection, announce, has_leave, require_tools, select_tools
 from coordinator.target.survey import Survey
 from farm.client import Client
+from farm.meaning.writing import files_to_save_to
 from workers.fuzz.contract import Leave, Placeholders, RunnerConfig, runtime_of
 
 
@@ -59,9 +60,10 @@ def runner_config(
 ) -> RunnerConfig:
     """The user wrote out calls of the tools that are `given`, which is leave for them."""
     why = {each.tool: f"give {each.needs}" if each.needs else each.reason for each in selection.skipped}
+    readers = [tool for tool in found.tools if not (has_leave(run) or tool.name in given)]
     leave = Leave(
         {tool.name: why.get(tool.name, "see --tool") for tool in found.tools if tool.name not in called},
-        {tool.name: tool for tool in found.tools if not (has_leave(run) or tool.name in given)},
+        {tool.name: {name for name, _ in files_to_save_to(tool.input_schema)} for tool in readers},
     )
     return RunnerConfig(
         found.access,

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from itertools import dropwhile, takewhile
 
-from farm.jsontext import Json, walk
+from farm.jsontext import Json
 from farm.meaning.words import singular, word_set, words
-from farm.meaning.writing import files_to_save_to, is_writing_statement
+from farm.meaning.writing import asks_to_write, files_to_save_to
 from farm.protocol.catalog import Tool
 from farm.protocol.messages import as_list, as_object
 
@@ -125,10 +125,7 @@ def profile_of(tool: Tool) -> Profile:
 def may_write(tool: Tool, arguments: Json) -> bool:
     """Whether this one call may."""
     files = {name for name, _ in files_to_save_to(tool.input_schema)}
-    return _why_it_may_write(tool) is not None or any(
-        is_writing_statement(value) or (value and not files.isdisjoint(path[-1:]))
-        for path, value in walk(arguments)
-    )
+    return _why_it_may_write(tool) is not None or asks_to_write(arguments, files)
 
 
 def nouns_in(name: str) -> frozenset[str]:

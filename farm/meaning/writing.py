@@ -1,7 +1,7 @@
 """The arguments by which even a tool that only reads can write: a file to save to, and a statement."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from farm.jsontext import Json, JsonObject, walk
 from farm.meaning.words import singular_words, word_set
@@ -27,6 +27,14 @@ _STATEMENT = re.compile(
 def is_writing_statement(value: Json) -> bool:
     """In SQL, Cypher or GraphQL."""
     return isinstance(value, str) and _STATEMENT.search(value[:10_000]) is not None
+
+
+def asks_to_write(arguments: Json, files: Set[str]) -> bool:
+    """`files` are the names of its tool's files to save to."""
+    return any(
+        is_writing_statement(value) or (value and not files.isdisjoint(path[-1:]))
+        for path, value in walk(arguments)
+    )
 
 
 def files_to_save_to(schema: Json) -> Iterator[tuple[str, bool]]:

@@ -2,13 +2,12 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from farm import jsontext
-from farm.client import Tool
 from farm.jsontext import Json
-from farm.meaning import may_write
+from farm.meaning.writing import asks_to_write
 from farm.protocol.messages import as_object
 from workers.fuzz.cases.steps import Step
 
@@ -19,15 +18,15 @@ _NAME = re.compile(r'"name"\s*:\s*("(?:[^"\\]|\\.)*")')
 class Leave:
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The server's tools that must not be called, each with what would allow it."""
-    readers: Mapping[str, Tool] = field(default_factory=dict)
-    """Those that may be called only to read."""
+    readers: Mapping[str, Set[str]] = field(default_factory=dict)
+    """Those that may be called only to read, each with the names of its files to save to."""
 
     def objection(self, steps: Sequence[Step]) -> str | None:
         for step in steps if self.left_out or self.readers else ():
             for name, arguments in _calls_in(step):
                 if name in self.left_out:
                     return f"it calls {name}, which is left out ({self.left_out[name]})"
-                if name in self.readers and may_write(self.readers[name], arguments):
+                if name in self.readers and asks_to_write(arguments, self.readers[name]):
                     return (
                         f"it gives {name} a file to save to, or a statement that writes (give --allow-writes)"
                     )
