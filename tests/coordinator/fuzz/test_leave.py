@@ -52,7 +52,7 @@ async def test_no_check_writes_and_the_verdict_counts_what_is_left_out(workshop)
     assert workshop.writes() == set()
     assert report.falls_short
     assert "reached 2 of 4 tools (2 left out" in report.verdict
-    with pytest.raises(FarmError, match="every tool is left out"):
+    with pytest.raises(FarmError, match="Nothing to test"):
         await fuzz(workshop.target, allow_writes=False, tools=["add_job"])
     given = {"end_job": {"job": "a"}}
     await fuzz(workshop.target, allow_writes=False, args=given, checks=["arguments"], iterations=5)
