@@ -44,7 +44,7 @@ spec:
               persistentVolumeClaim: { claimName: gauntlet-farm-reports }
           containers:
             - name: head
-              image: &image registry.example.com/gauntlet-farm:0.1.0
+              image: &image registry.example.com/gauntlet-farm:0.2.0
               volumeMounts:
                 - { name: reports, mountPath: /reports }
               # Only the coordinator needs the secret. In runtimeEnvYAML, Ray would log it.

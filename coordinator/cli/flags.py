@@ -30,7 +30,7 @@ def _read_seed(text: str) -> int:
 class ServerFlags:
     command: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[-- COMMAND...]", help="With --stdio, the server to launch."),
+        typer.Argument(metavar="[-- COMMAND...]", help="The server to launch, with --stdio or --http."),
     ] = None
     http: Annotated[str | None, flag(TARGET, "A server's HTTP endpoint.", metavar="URL")] = None
     stdio: Annotated[bool, flag(TARGET, "Launch the command after --.", "--stdio")] = False
@@ -42,7 +42,14 @@ class ServerFlags:
         list[str] | None, flag(TARGET, "For a launched server. Repeatable.", metavar="NAME=VALUE")
     ] = None
     cwd: Annotated[str | None, flag(TARGET, "A launched server's directory.", metavar="DIR")] = None
-    sandbox: Annotated[bool, flag(TARGET, "Throw away what a launched server writes.", "--sandbox")] = False
+    sandbox: Annotated[
+        bool | None,
+        flag(TARGET, "Contain a launched server. Default: where that can be done.", "--sandbox/--no-sandbox"),
+    ] = None
+    allow_host: Annotated[
+        list[str] | None,
+        flag(TARGET, "Let a sandboxed server really reach this. Repeatable.", metavar="HOST[:PORT]"),
+    ] = None
     protocol: Annotated[str | None, flag(TARGET, "An MCP revision. Default: detect.", metavar="REVISION")] = (
         None
     )

@@ -10,7 +10,7 @@ from coordinator.cli.flags import FarmFlags, LearningFlags, ServerFlags, ToolFla
 from coordinator.cli.printing import print_aside
 from coordinator.run.auth import ClientCredentials, Token, TokenCommand, TokenSource
 from farm.client import FarmError, Http, Stdio, Target, Tls
-from farm.client.target import public_url
+from farm.client.target import public_url, with_launch
 
 _HTTP_ONLY = (
     "header",
@@ -23,17 +23,22 @@ _HTTP_ONLY = (
 )
 _LIKELY_OURS = re.compile(
     "--(actors|baseline|checks|concurrency|duration-secs|fail-on|html|iterations|json|junit|max-error-rate|rate"
-    "|requests|sandbox|sarif|scenario|threshold-p9[59]-ms|tool)"
+    "|allow-host|allow-writes|requests|sandbox|sarif|scenario|threshold-p9[59]-ms|tool)"
 )
 
 
 def read_target(flags: ServerFlags) -> Target:
     target = _named_target(flags)
+    if server := target.launch:
+        env = {**server.env, **dict(map(_read_variable, flags.env or ()))}
+        target = with_launch(target, replace(server, env=env, cwd=flags.cwd or server.cwd))
+    else:
+        _refuse(
+            flags, ("env", "cwd", "sandbox", "allow_host"), "a launched server. Give its command after --"
+        )
     if isinstance(target, Stdio):
-        _refuse(flags, _HTTP_ONLY, "an HTTP server, and this one is launched")
-        env = {**target.env, **dict(map(_read_variable, flags.env or ()))}
-        return replace(target, env=env, cwd=flags.cwd or target.cwd, protocol=flags.protocol)
-    _refuse(flags, ("env", "cwd", "sandbox"), "a launched server, and this one is on HTTP")
+        _refuse(flags, _HTTP_ONLY, "an HTTP server, and this one is on stdio")
+        return replace(target, protocol=flags.protocol)
     headers = {**target.headers, **dict(map(_read_header, flags.header or ()))}
     if flags.bearer_env:
         token = Token(_from_environment("--bearer-env", flags.bearer_env).strip().removeprefix("Bearer "))
@@ -82,6 +87,7 @@ def read_options(
         "timeout_ms": server.timeout_ms,
         "connect_timeout_secs": server.connect_timeout_secs,
         "sandbox": server.sandbox,
+        "allow_hosts": tuple(server.allow_host or ()),
         "actors": farm.actors,
         "address": farm.address,
         "cluster_wait_secs": farm.cluster_wait_secs,
@@ -92,23 +98,24 @@ def read_options(
 def _named_target(flags: ServerFlags) -> Target:
     if sum((flags.http is not None, flags.stdio, flags.config is not None)) != 1:
         raise FarmError("Name one server: --http URL, --stdio -- COMMAND, or --config FILE --server NAME.")
-    if flags.command and not flags.stdio:
-        raise FarmError("There are extra arguments after the flags. A command goes with --stdio, after --.")
+    if flags.command and flags.config:
+        raise FarmError("There are extra arguments after the flags. A command goes with --stdio or --http.")
     if flags.config:
         from coordinator.target.client_config import target_from_config
 
         return target_from_config(flags.config, flags.server)
     if flags.server:
         raise FarmError("--server names an entry of --config FILE, which is missing.")
-    if flags.http is not None:
+    if flags.http is not None and not flags.command:
         return Http(flags.http.strip())
     if not flags.command:
         raise FarmError("--stdio needs a command, as in: --stdio -- python server.py")
     if ours := next((word for word in flags.command if _LIKELY_OURS.fullmatch(word)), None):
         print_aside(
-            f"note: {ours} comes after --, so it goes to the server. gauntlet-farm's own flags go before --stdio.\n"
+            f"note: {ours} comes after --, so it goes to the server. gauntlet-farm's own flags go before it.\n"
         )
-    return Stdio(flags.command)
+    server = Stdio(flags.command)
+    return server if flags.http is None else Http(flags.http.strip(), launch=server)
 
 
 def _read_auth(flags: ServerFlags, target: Http) -> TokenSource | None:

@@ -28,7 +28,10 @@ def replay_command(target: Target, server: ServerFlags, tools: ToolFlags, report
         if value == field.default or field.name in ("command", "quiet"):
             continue
         for each in value if isinstance(value, list) else [value]:
-            words += [name] if each is True else [name, _public(field.name, each)]
+            if isinstance(each, bool):
+                words.append(name if each else f"--no-{name[2:]}")
+            else:
+                words += [name, _public(field.name, each)]
     words += ["--", *server.command] if server.command else []
     return list(map(Redactor(target.secrets()), words))
 

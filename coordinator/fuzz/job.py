@@ -25,7 +25,15 @@ from coordinator.run.context import Run
 from coordinator.scenario.identities import scenario_of
 from coordinator.target.survey import surveying
 from farm.client import FarmError, Http
-from workers.fuzz.contract import ANSWERS, CaseRunner, FuzzWorker, RunnerLine, ServerGone, definition_faults
+from workers.fuzz.contract import (
+    ANSWERS,
+    CaseRunner,
+    FuzzWorker,
+    RunnerLine,
+    ServerGone,
+    Walls,
+    definition_faults,
+)
 
 __all__ = ["FuzzOptions", "run_fuzz"]
 
@@ -50,7 +58,8 @@ async def run_fuzz(run: Run[FuzzOptions]) -> FuzzReport:
         with budget.starting():
             own_code = await run.unless_interrupted(own_code_of(run, found)) if search else None
         # It learns before there is a pool, since that shows how many actors are worth starting.
-        runner = CaseRunner(replace(ground.config, own_code=own_code), run.bearer)
+        walls = Walls() if run.target.launch and run.target.launch.sandbox else None
+        runner = CaseRunner(replace(ground.config, own_code=own_code, walls=walls), run.bearer)
         run.underway = True
         async with contextlib.aclosing(runner):
             if not {"arguments", "protocol"}.isdisjoint(options.checks):
@@ -106,8 +115,10 @@ async def _sweep(
         config = replace(config, own_code=search.begin(work, runner.observer))
     source: CaseSource = search if search and run.options.guidance else PlainCases(work.tools)
     async with contextlib.AsyncExitStack() as stack:
+        # A launched HTTP server has just the one port.
+        most = 1 if isinstance(run.target, Http) and run.target.launch else None
         with budget.starting():
-            pool = await stack.enter_async_context(open_pool(run, FuzzWorker, work.useful_actors))
+            pool = await stack.enter_async_context(open_pool(run, FuzzWorker, work.useful_actors, most))
         outcome.actors, outcome.nodes = len(pool.handles), pool.nodes
         config, secs_left = replace(config, access=pool.adapt(config.access)), budget.secs_left
         await pool.each(lambda handle: handle.call(FuzzWorker.prepare, config, work.sources, secs_left))
@@ -127,9 +138,9 @@ async def _sweep(
 
 def _warn_gone(run: Run[FuzzOptions], why: str) -> None:
     advice = ""
-    if isinstance(run.target, Http):
+    if not run.target.launch:
         advice = (
             f" We waited {run.options.restart_wait_secs:g} s (--restart-wait-secs). To find more than "
-            "the first crash, run it under something that restarts it, or use --stdio."
+            "the first crash, run it under something that restarts it, or give its command after --."
         )
     run.warn("server-gone", f"The server did not come back: {why}.{advice}")

@@ -15,7 +15,6 @@ from coordinator.fuzz.workload import queue_name_of
 from coordinator.pool import Handle, Pool, WorkerLost
 from coordinator.run.context import Run
 from coordinator.run.events import CasesPlayed
-from farm.client import Http
 from workers.fuzz.contract import Batch, BatchResult, Case, Fault, FuzzWorker, KnownFault, Round
 
 _MAX_BATCHES_AHEAD = 256
@@ -37,7 +36,7 @@ class Sweeper:
         """Why the server cannot be reached any more."""
         self._run, self._pool, self._log = run, pool, log
         self._queues = {queue.name: queue for queue in queues}
-        self._shared = isinstance(run.target, Http)
+        self._shared = run.target.launch is None
         self._scheduler = Scheduler(pool, run.interrupted)
         self._incidents = IncidentTracker(self._shared)
         self._in_triage: set[CaseQueue] = set()

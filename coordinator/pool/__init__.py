@@ -1,7 +1,6 @@
 """Where workers run: in this process, or as Ray actors. The only code that imports Ray."""
 
 import contextlib
-import os
 from collections.abc import AsyncIterator
 
 from coordinator.pool.handle import Handle, Pool, W, WorkerLost, local_cores
@@ -20,7 +19,7 @@ async def open_pool(
 
     On the way out, each worker is closed.
     """
-    address = run.options.address or os.environ.get("RAY_ADDRESS") or "local"
+    address = run.options.cluster or "local"
     count = run.options.actors or (max(1, min(useful, local_cores())) if address == "local" else None)
     if count and most:
         count = min(count, most)

@@ -7,7 +7,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Concatenate, Generic, ParamSpec, TypeVar
 
-from farm.client import FarmError, Stdio
+from farm.client import FarmError
+from farm.client.target import with_launch
 from workers.worker import Access, Worker
 
 W = TypeVar("W", bound=Worker)
@@ -53,14 +54,12 @@ class Pool(Generic[W]):
 
     def adapt(self, access: Access) -> Access:
         """What to give the workers, so that on this machine a server gets the user's environment."""
-        target = access.target
-        if self._remote or not isinstance(target, Stdio) or not target.inherit_env:
+        server = access.target.launch
+        if self._remote or not server or not server.inherit_env:
             return access
-        cwd = os.path.join(self._cwd, target.cwd or "")
-        return replace(
-            access,
-            target=replace(target, env=self._environment | dict(target.env), cwd=cwd, inherit_env=False),
-        )
+        cwd = os.path.join(self._cwd, server.cwd or "")
+        server = replace(server, env=self._environment | dict(server.env), cwd=cwd, inherit_env=False)
+        return replace(access, target=with_launch(access.target, server))
 
     async def each(self, work: Callable[[Handle[W]], Awaitable[R]]) -> list[R]:
         """Runs `work` for every live worker at once. Those lost on the way give no result."""

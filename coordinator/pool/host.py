@@ -6,7 +6,7 @@ import pickle
 import traceback
 
 from farm.client import Bearer, FarmError
-from farm.sandbox.changes import CHANGE_LOG, ChangeLog
+from farm.sandbox.log import SANDBOX_LOG, SandboxLog
 from workers.worker import Worker
 
 _TICK_SECS = 0.5
@@ -18,7 +18,7 @@ class Host:
     def __init__(self, worker_class: bytes, token: str | None) -> None:
         self._bearer = Bearer(token)
         self._worker: Worker = pickle.loads(worker_class)(self._bearer)
-        self._changes = ChangeLog()
+        self._sandbox_log = SandboxLog()
         self._quiet_ticks = 0
         self._lease: asyncio.Task[None] | None = None
 
@@ -31,12 +31,12 @@ class Host:
         return self._bearer.rejected
 
     async def call(self, request: bytes) -> bytes:
-        """Returns the result, the error, and what sandboxed servers have changed since the last call."""
+        """Returns the result, the error, and what sandboxed servers have done since the last call."""
         name, args, kwargs = pickle.loads(request)
-        CHANGE_LOG.set(self._changes)
+        SANDBOX_LOG.set(self._sandbox_log)
         try:
             result = await getattr(self._worker, name)(*args, **kwargs)
-            return pickle.dumps((result, None, self._changes.take()))
+            return pickle.dumps((result, None, self._sandbox_log.take()))
         except FarmError as error:
             return pickle.dumps((None, error, None))
         except Exception:

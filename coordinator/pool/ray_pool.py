@@ -37,10 +37,10 @@ class Actor(Handle[W]):
         self, method: Callable[Concatenate[W, P], Awaitable[R]], *args: P.args, **kwargs: P.kwargs
     ) -> R:
         request = pickle.dumps((method.__name__, args, kwargs))
-        result, error, changes = pickle.loads(await self._ask(self.actor.call, request))
+        result, error, sandbox_log = pickle.loads(await self._ask(self.actor.call, request))
         if error:
             raise error
-        self._run.changes.add(changes, changes.truncated)
+        self._run.sandbox_log.merge(sandbox_log)
         return cast(R, result)
 
     async def watch(self, bearer: Bearer, lease_secs: float, period_secs: float, patience_secs: int) -> None:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from coordinator.reports.common import Exit, Record, RunWarning, Server
 from coordinator.reports.reach import describe_reach
-from coordinator.reports.sandbox import SandboxReport, sandbox_view
+from coordinator.reports.sandbox import SandboxReport, Upstream, sandbox_view
 from coordinator.reports.terminal import facts, notes, verdict
 from coordinator.reports.text import plural, printable, shorten
 from farm import jsontext
@@ -42,6 +42,7 @@ class Listing(Record, frozen=True):
     prompts: list[JsonObject]
     warnings: list[RunWarning]
     sandbox: SandboxReport | None = None
+    upstream: Sequence[Upstream] = ()
     scenario: JsonObject | None = None
     """What was learned."""
     setup_calls: int = 0

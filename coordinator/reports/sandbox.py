@@ -15,19 +15,30 @@ _MOST_LINES = 10
 
 class FileChange(Record, frozen=True):
     change: str
-    """`deleted`, `modified` or `created`."""
+    """`deleted`, `modified`, `created`, or `refused`."""
     path: str
+
+
+class Upstream(Record, frozen=True):
+    host: str
+    requests: int
+    """Its attempts to connect, or to look the name up."""
+    answered_by: str
+    """`real` or `blocked`."""
 
 
 class SandboxReport(Record, frozen=True):
     method: str
-    """`overlay`, or `copy` where only the working directory was protected."""
     changes: list[FileChange]
     truncated: bool
+    contained: bool = False
+    """Nothing real could be changed."""
 
     @property
     def title(self) -> str:
-        where = "Sandbox" if self.method == "overlay" else "Sandbox (working directory only)"
+        where = (
+            "Sandbox" if self.contained else "Sandbox (for files only: what it did at other hosts is real)"
+        )
         if not self.changes:
             return f"{where}: the server changed no file"
         return f"{where}: {'over ' * self.truncated}{plural(len(self.changes), 'change')}, thrown away"

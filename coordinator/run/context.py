@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Generic, Self, TypeVar
 
@@ -14,10 +13,13 @@ from coordinator.reports.common import Record, RunWarning
 from coordinator.run.auth import keep_fresh
 from coordinator.run.events import Event, Listener, Notice
 from coordinator.run.options import Options
-from coordinator.run.sandboxing import choose_protection, sandbox_report
+from coordinator.run.sandboxing import in_sandbox, sandbox_report, upstream_of, warnings_of, with_packages
 from farm.client import Bearer, FarmError, Stdio, Target
+from farm.client.process import launch_of
+from farm.client.target import with_launch
 from farm.jsontext import JsonObject
-from farm.sandbox.changes import CHANGE_LOG, ChangeLog
+from farm.sandbox.launchers import offline_settings
+from farm.sandbox.log import SANDBOX_LOG, SandboxLog
 from workers.identity import Identity
 
 T = TypeVar("T")
@@ -44,26 +46,47 @@ class Run(Generic[OptionsT]):
         returns its report; until then, an interrupt cancels it."""
         self.contained = False
         """Whether the server can change nothing real: its files are thrown away, and it reaches no host."""
-        self.changes = ChangeLog()
+        self.sandbox_log = SandboxLog()
 
     async def perform(self, job: Callable[[Self], Awaitable[ReportT]]) -> ReportT:
-        """Runs a job, in a sandbox if one is asked for. Its servers have all stopped once it returns."""
-        if not isinstance(self.target, Stdio):
-            if self.options.sandbox:
-                raise FarmError("--sandbox is for a launched server, and this one is on HTTP.")
+        """Runs a job, with a launched server in a sandbox. Its servers have all stopped once it returns."""
+        if not (server := self.target.launch):
+            if self.options.sandbox or self.options.allow_hosts:
+                raise FarmError(
+                    "--sandbox and --allow-host are for a launched server, and this one is running."
+                )
             return await job(self)
-        if not (self.options.sandbox or self.target.sandbox):
-            return await job(self)
-        protection = await asyncio.to_thread(choose_protection, self.target)
-        self.target = replace(self.target, sandbox=protection.method)
-        self.contained = protection.covers_named_paths
-        if protection.warning:
-            self.note(protection.warning)
-            self.warn("sandbox-partial", protection.warning)
-        CHANGE_LOG.set(self.changes)
+        if server is not self.target and self.options.cluster:
+            raise FarmError("A cluster cannot reach an HTTP server that is launched here. Start it yourself.")
+        loop = asyncio.get_running_loop()
+        server = await asyncio.to_thread(
+            in_sandbox, server, self.options, lambda why: loop.call_soon_threadsafe(self._do_without, why)
+        )
+        if server.sandbox:
+            server = await self.installed(server)
+        self.target = with_launch(self.target, server)
+        self.contained = bool(server.sandbox) and not server.allow_hosts
+        SANDBOX_LOG.set(self.sandbox_log)
         report = await job(self)
-        sandbox = sandbox_report(protection.method, self.changes, self.redact)
-        return msgspec.structs.replace(report, sandbox=sandbox)
+        if not server.sandbox:
+            return report
+        sandbox = sandbox_report(server, self.contained, self.sandbox_log, self.redact)
+        upstream = upstream_of(self.sandbox_log, self.redact)
+        said = warnings_of(sandbox, upstream, self.sandbox_log.excused)
+        warnings = [
+            *getattr(report, "warnings", ()),
+            *(RunWarning(code, self.redact(text)) for code, text in said),
+        ]
+        return msgspec.structs.replace(report, sandbox=sandbox, upstream=upstream, warnings=warnings)
+
+    async def installed(self, server: Stdio) -> Stdio:
+        if offline_settings(launch_of(server)):
+            self.note(f"Letting {server.command[0]} install the server's packages, outside the sandbox.")
+        return await asyncio.to_thread(with_packages, server, self.options)
+
+    def _do_without(self, why: str) -> None:
+        self.note(why)
+        self.warn("no-sandbox", why)
 
     async def unless_interrupted(self, work: Awaitable[T], secs: float = math.inf) -> T | None:
         """Its result; or None, having cancelled it, at an interrupt or after `secs`."""

@@ -1,6 +1,7 @@
 """The settings that every job has."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,9 +38,16 @@ class Options:
     error_text: str | None = None
     no_error_text: bool = False
 
+    @property
+    def cluster(self) -> str | None:
+        address = self.address or os.environ.get("RAY_ADDRESS")
+        return None if address == "local" else address or None
+
     def __post_init__(self) -> None:
         if isinstance(self.tools, str):
             raise FarmError("tools must be a list of names.")
+        if isinstance(self.allow_hosts, str):
+            raise FarmError("allow_hosts must be a list of hosts.")
         check_range("--timeout-ms", self.timeout_ms, 1, 3_600_000)
         check_range("--connect-timeout-secs", self.connect_timeout_secs, 0.001, 3600)
         check_range("--cluster-wait-secs", self.cluster_wait_secs, 1, MAX_SECS)

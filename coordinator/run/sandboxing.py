@@ -1,42 +1,87 @@
-"""A run's sandbox: one method for all of its launches, and what that leaves unprotected."""
+"""A run's sandbox: one method for all of its launches, and what it saw."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from coordinator.reports.sandbox import FileChange, SandboxReport
-from farm.client import Stdio
+from coordinator.reports.reach import names_of
+from coordinator.reports.sandbox import FileChange, SandboxReport, Upstream
+from coordinator.reports.text import printable
+from coordinator.run.options import Options
+from farm.client import FarmError, Stdio
 from farm.client.process import launch_of
 from farm.redaction import Redactor
-from farm.sandbox import Method, why_no_overlay
-from farm.sandbox.changes import ChangeLog
-from farm.sandbox.copied import holds_named_data, unprotected_paths
+from farm.sandbox.launch import LaunchFailed
+from farm.sandbox.launchers import installed, offline_settings
+from farm.sandbox.log import SandboxLog
+from farm.sandbox.probe import choose_method
+from farm.sandbox.refusals import Refusal, explain
 
 
-@dataclass(frozen=True, slots=True)
-class Protection:
-    method: Method
-    covers_named_paths: bool = True
-    warning: str | None = None
-
-
-def choose_protection(target: Stdio) -> Protection:
+def in_sandbox(server: Stdio, options: Options, on_none: Callable[[str], object]) -> Stdio:
     """Blocks. An actor that cannot use the method chosen here fails, and never runs with less."""
-    launch = launch_of(target)
-    if target.sandbox == "overlay":
-        return Protection("overlay")
-    why = "a copy was asked for" if target.sandbox == "copy" else why_no_overlay(launch)
-    if why is None:
-        return Protection("overlay")
-    outside = unprotected_paths(launch)
-    warning = (
-        f"The sandbox is only a copy of {launch.directory} ({why}). Writes anywhere else are real and are not "
-        "listed: that includes HOME, /tmp, node_modules and virtual environments."
-    )
-    if outside:
-        warning += f" Not protected, though the server is pointed there: {', '.join(outside)}."
-    return Protection("copy", holds_named_data(launch), warning)
+    wanted = server.sandbox or options.sandbox
+    is_refused = not wanted and False in (server.sandbox, options.sandbox)
+    server = replace(server, sandbox=False, allow_hosts=(*server.allow_hosts, *options.allow_hosts))
+    if is_refused:
+        if server.allow_hosts:
+            raise FarmError("--allow-host opens a way out of the sandbox, and --no-sandbox is given.")
+        return server
+    try:
+        return replace(
+            server, sandbox=choose_method(launch_of(server), wanted if isinstance(wanted, str) else None)
+        )
+    except LaunchFailed as error:
+        if wanted or server.allow_hosts:
+            raise FarmError(f"No sandbox can be had on this machine ({error}).") from None
+        on_none(f"No sandbox can be had on this machine, so the server is not contained ({error}).")
+        return server
 
 
-def sandbox_report(method: Method, log: ChangeLog, redact: Redactor) -> SandboxReport:
-    changes = [FileChange(kind, redact(os.fsencode(path).decode(errors="replace"))) for kind, path in log]
-    return SandboxReport(method, changes, log.truncated)
+def with_packages(server: Stdio, options: Options) -> Stdio:
+    """Blocks. Has npx or uv install it now, so that this does not count as its start-up."""
+    launch = launch_of(server)
+    try:
+        installed(launch)
+    except LaunchFailed as error:
+        raise FarmError(f"Cannot start {server!r}: {Redactor(server.secrets())(str(error))}") from None
+    if options.cluster:  # Each node has a cache of its own.
+        return server
+    return replace(server, env={**server.env, **offline_settings(launch)})
+
+
+def sandbox_report(server: Stdio, contained: bool, log: SandboxLog, redact: Redactor) -> SandboxReport:
+    changes = [FileChange(kind, redact(_decoded(path))) for kind, path in log.changes()]
+    return SandboxReport(str(server.sandbox), changes, log.truncated, contained)
+
+
+def upstream_of(log: SandboxLog, redact: Redactor) -> list[Upstream]:
+    return [
+        Upstream(redact(host), count, outcome) for (host, outcome), count in log.connections.most_common()
+    ]
+
+
+def warnings_of(
+    sandbox: SandboxReport, upstream: list[Upstream], excused: set[str]
+) -> Iterator[tuple[str, str]]:
+    blocked = [Refusal("blocked", printable(each.host)) for each in upstream if each.answered_by == "blocked"]
+    if blocked:
+        yield (
+            "sandbox-blocked",
+            f"T{explain(blocked)[1:]}. The server is then not contained, so only tools that read are called, "
+            "unless you add --allow-writes.",
+        )
+    if refused := [
+        Refusal("write", printable(each.path)) for each in sandbox.changes if each.change == "refused"
+    ]:
+        yield "sandbox-refused", f"T{explain(refused)[1:]}. Or put --cwd where the server's data is."
+    if excused:
+        yield (
+            "sandbox-excused",
+            f"Failures of {names_of(sorted(excused))} are not findings, since the sandbox had refused the server "
+            "something. What they do with a working host or file was not tested.",
+        )
+
+
+def _decoded(path: str) -> str:
+    return os.fsencode(path).decode(errors="replace")

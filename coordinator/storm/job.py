@@ -1,5 +1,6 @@
 """A storm, from options to report."""
 
+import contextlib
 from dataclasses import replace
 
 from coordinator.reports.common import FORMAT
@@ -20,6 +21,7 @@ from coordinator.storm.soak.phase import Soak, steady_seconds
 from coordinator.storm.soak.server_watch import watching_server
 from coordinator.storm.users import assign_sessions, check_identities, plan_users
 from coordinator.storm.verdict import conclude, judge
+from farm.client import Http
 from farm.errors import FarmError
 from workers.storm.delta import HANDSHAKE_ROW
 
@@ -45,13 +47,17 @@ async def run_storm(run: Run[StormOptions]) -> StormReport:
     steady = steady_seconds(options, options.duration_secs or loads.DEFAULT_SECS, stages, census)
     if crowd and options.against:
         raise FarmError("--against cannot go with users. Give --concurrency or --rate in their place.")
+    if options.against and not options.against.launch:
+        run.contained = False  # The baseline gets the same calls, and is in no sandbox.
     if crowd:
         check_identities(run, crowd.census.peak)
-    async with (
-        run.active(),
-        watching_server(run, options.scrape) as watch,
-        plan_storm(run, options, scenario) as planned,
-    ):
+    async with run.active(), contextlib.AsyncExitStack() as stack:
+        watching = watching_server(run, options.scrape)
+        # A wrong --scrape is refused before any call, unless its server is yet to be launched.
+        starts_later = isinstance(run.target, Http) and run.target.launch
+        watch = None if starts_later else await stack.enter_async_context(watching)
+        planned = await stack.enter_async_context(plan_storm(run, options, scenario))
+        watch = await stack.enter_async_context(watching) if starts_later else watch
         planned = await assign_sessions(run, planned, crowd.habits if crowd else None)
         planned, baseline = await plan_against(run, planned)
         useful = crowd.useful_actors if crowd else loads.useful_actors(options, stages)

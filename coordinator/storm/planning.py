@@ -12,6 +12,7 @@ from coordinator.scenario import Scenario, bind_scenario
 from coordinator.scenario.settings import Limits
 from coordinator.storm.gates import ERROR_RATE, FIRST_PROGRESS
 from coordinator.storm.options import TrafficOptions
+from coordinator.storm.serving import serving
 from coordinator.storm.traffic import tools_in_turn
 from coordinator.target.learning import learn_for_storm
 from coordinator.target.selection import Selection, announce, require_tools, select_tools
@@ -46,7 +47,7 @@ async def plan_storm(
 ) -> AsyncIterator[Planned]:
     sessions = options.sessions or (scenario and scenario.sessions) or "shared"
     if sessions != "shared" and isinstance(run.target, Stdio):
-        raise FarmError(f"Sessions per {sessions} need HTTP: a launched server has just the one.")
+        raise FarmError(f"Sessions per {sessions} need HTTP: a server on stdio has just the one.")
     poisson = (options.arrivals or (scenario and scenario.arrivals)) == "poisson"
     async with surveying(run, scenario.answers if scenario else None) as (found, client):
         skipped: list[SkippedTool] = []
@@ -57,12 +58,19 @@ async def plan_storm(
             traffic, skipped, learned, reach = await _every_tool(run, options, found, client)
             access = replace(access, error_text=learned.error_text)
         # A sandboxed server that is launched again has the user's files as they were before learning.
-        was_changed = isinstance(run.target, Stdio) and run.target.sandbox and reach.calls
-        is_fit = client.process and client.process.returncode is None and not was_changed
+        was_changed = run.target.launch and run.target.launch.sandbox and reach.calls
+        is_fit = (
+            isinstance(run.target, Stdio)
+            and client.process
+            and client.process.returncode is None
+            and not was_changed
+        )
         if not is_fit:
             await client.close()
-        plan, limits = Plan(access, traffic, sessions, options.seed), _limits(options, scenario)
-        yield Planned(found, plan, limits, skipped, poisson, client if is_fit else None, reach)
+        async with serving(run, access) as access:
+            found = replace(found, access=replace(found.access, target=access.target))
+            plan, limits = Plan(access, traffic, sessions, options.seed), _limits(options, scenario)
+            yield Planned(found, plan, limits, skipped, poisson, client if is_fit else None, reach)
 
 
 def _limits(options: TrafficOptions, scenario: Scenario | None) -> Limits:

@@ -10,7 +10,7 @@ from coordinator.reports.text import plural
 from coordinator.run.context import Run
 from coordinator.run.events import ToolLearning
 from coordinator.run.options import Options
-from farm.client import Client, Stdio, Target, Tool
+from farm.client import Client, Target, Tool
 from farm.jsontext import JsonObject
 from farm.meaning.replies import ErrorText
 from workers.learn.choices import Surroundings
@@ -67,12 +67,12 @@ async def learn_for_storm(
 
 
 def surroundings_of(target: Target) -> Surroundings:
-    if not isinstance(target, Stdio):
+    if not (server := target.launch):
         return Surroundings()
-    folder = os.path.abspath(target.cwd or ".")
+    folder = os.path.abspath(server.cwd or ".")
     files = list(islice(_files_in(folder), _MAX_FILES))
     # In a copy, the folder's own path would lead out of the sandbox.
-    return Surroundings(None if target.sandbox == "copy" else folder, files)
+    return Surroundings(None if server.sandbox in ("landlock", "seatbelt") else folder, files)
 
 
 def _files_in(folder: str) -> Iterator[str]:

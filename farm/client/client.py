@@ -8,7 +8,6 @@ from farm.client.connector import Connector
 from farm.client.http.base import HttpTransport
 from farm.client.process import ServerProcess
 from farm.client.session import Answers, Session
-from farm.client.stdio import StdioTransport
 from farm.client.target import Http, Target
 from farm.errors import CallError, Failure, Kind
 from farm.jsontext import Json, JsonObject
@@ -17,6 +16,7 @@ from farm.protocol.headers import Headers, Mirrors, param_headers
 from farm.protocol.limits import MAX_LIST_BYTES, MAX_PAGES
 from farm.protocol.messages import METHOD_NOT_FOUND, Reply, as_list, as_object
 from farm.protocol.rounds import takes_tools_as_tasks
+from farm.sandbox.refusals import Refusal
 
 CONNECT_TIMEOUT_SECS = 30.0
 
@@ -77,14 +77,19 @@ class Client:
 
     async def close(self) -> None:
         """Deletes the session, or ends the launched server."""
-        if hasattr(self, "session"):
-            await self.session.transport.close()
+        await self._connector.close()
 
     @property
     def process(self) -> ServerProcess | None:
         """The launched server, if there is one."""
-        transport = self.session.transport
-        return transport.process if isinstance(transport, StdioTransport) else None
+        return self._connector.process
+
+    def walls_mark(self) -> int:
+        return self.process.walls_mark() if self.process else 0
+
+    def refusals_since(self, mark: int, said: str = "") -> list[Refusal]:
+        """What a sandbox has kept the server from doing. `said` is what it has answered meanwhile."""
+        return self.process.refusals_since(mark, said) if self.process else []
 
     async def list_tools(self) -> list[Tool]:
         tools = [Tool.read(found) for found in await self.list_tool_definitions()]

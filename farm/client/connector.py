@@ -4,7 +4,9 @@ import asyncio
 from dataclasses import replace
 
 from farm.client.bearer import Bearer
+from farm.client.http.launching import launch_at_url
 from farm.client.http.streamable import StreamableTransport
+from farm.client.process import ServerProcess
 from farm.client.session import Answers, Session
 from farm.client.stdio import StdioTransport
 from farm.client.target import Http, Stdio, Target
@@ -36,8 +38,23 @@ class Connector:
     def __init__(self, target: Target, bearer: Bearer, answers: Answers, timeout_secs: float) -> None:
         self._target, self._bearer, self._answers, self._timeout_secs = target, bearer, answers, timeout_secs
         self._transport: Transport | None = None
+        self._listening: ServerProcess | None = None
+
+    @property
+    def process(self) -> ServerProcess | None:
+        return self._listening or getattr(self._transport, "process", None)
+
+    async def close(self) -> None:
+        try:
+            if self._transport is not None:
+                await self._transport.close()
+        finally:
+            if self._listening:
+                await self._listening.stop()
 
     async def connect(self) -> ServerInfo:
+        if isinstance(self._target, Http) and self._target.launch:
+            self._listening = await launch_at_url(self._target, self._timeout_secs, self._bearer.redact)
         try:
             try:
                 async with asyncio.timeout(self._timeout_secs):
@@ -50,8 +67,7 @@ class Connector:
             except CallError as error:
                 raise self._explain(error.failure) from None
         except BaseException:
-            if self._transport is not None:
-                await self._transport.close()
+            await self.close()
             raise
 
     async def _negotiate(self) -> ServerInfo:
@@ -172,11 +188,7 @@ class Connector:
         if failure.kind == Kind.OUR_LIMIT:
             return f"Our own limit, not the server's: {reason}."
         text = f"Cannot connect to {self._target!r}: {reason}. {_ADVICE.get(failure.status or 0, '')}".strip()
-        if isinstance(self._transport, StdioTransport) and (stderr := self._transport.process.stderr_since()):
-            text += (
-                "\nIts standard error ended with:\n" + "\n".join(redact(stderr).splitlines()[-15:])[-2000:]
-            )
-        return text
+        return text + (self.process.last_words(redact) if self.process else "")
 
 
 def _transport_for(target: Target, bearer: Bearer) -> Transport:

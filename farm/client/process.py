@@ -6,24 +6,22 @@ import contextlib
 import fcntl
 import os
 import signal
-import subprocess
 import termios
-import threading
 from collections.abc import Callable
 from typing import Self
 
 from farm.client.target import Stdio
 from farm.errors import ConnectError
-from farm.sandbox import Launch, Sandbox, SandboxUnavailable, open_sandbox
-from farm.sandbox.changes import CHANGE_LOG, ChangeLog
+from farm.sandbox.kept import KeptServer
+from farm.sandbox.launch import Launch, LaunchFailed, read_address
+from farm.sandbox.launchers import installed
+from farm.sandbox.log import SANDBOX_LOG
+from farm.sandbox.probe import choose_method
+from farm.sandbox.refusals import Refusal, explain, refusals_in
 
 STDERR_KEPT_BYTES = 64 * 1024
 _READ_BYTES = 64 * 1024  # What a pipe holds. From 128 KiB, malloc would map new memory for each read.
 _GRACE_SECS = 1.0
-
-# Outlives us, in the background of a shell that exits, because Ray kills an actor's own children.
-# If our end of its pipe closes without a line, we were killed, and it ends the server's group.
-_WATCHDOG = 'exec 3<&0; (read _ <&3 || { kill -s TERM -- "-$1"; sleep 1; kill -s KILL -- "-$1"; }) &'
 
 
 class ServerProcess:
@@ -32,57 +30,89 @@ class ServerProcess:
     def __init__(
         self,
         target: Stdio,
+        kept: KeptServer,
         on_output: Callable[[bytes], None],
         on_exit: Callable[[], None],
-        stderr_kept_bytes: int = STDERR_KEPT_BYTES,
-        sandbox: Sandbox | None = None,
+        stderr_kept_bytes: int,
     ) -> None:
-        assert sandbox or not target.sandbox, "only `start` opens a sandbox"
+        self.pid = kept.pid
         self.stderr_total = 0
         """How many bytes it has written to stderr: a mark for `stderr_since`."""
         self.backlog = bytearray()
         """Input that its pipe had no room for."""
         self.exited = asyncio.Event()
+        self.has_ended = False
+        """It has exited, or closed its output."""
+        self._kept, self._in_sandbox, self._log = kept, bool(target.sandbox), SANDBOX_LOG.get()
         self._on_output, self._on_exit = on_output, on_exit
         self._loop = asyncio.get_running_loop()
         self._stderr, self._stderr_kept_bytes = bytearray(), stderr_kept_bytes
         self._stopping: asyncio.Task[None] | None = None
-        self._sandbox, self._change_log = sandbox, CHANGE_LOG.get()
-        self._process = _spawn(sandbox.launch if sandbox else launch_of(target))
-        self.pid = self._process.pid
-        assert self._process.stdin and self._process.stdout and self._process.stderr
-        self._input, self._output, self._errors = (
-            self._process.stdin,
-            self._process.stdout,
-            self._process.stderr,
-        )
-        for pipe in (self._input, self._output, self._errors):
+        self._listening = True
+        self._input, self._output, self._errors = kept.stdin, kept.stdout, kept.stderr
+        for pipe in filter(None, (self._input, self._output, self._errors)):
             os.set_blocking(pipe.fileno(), False)
-        self._watchdog = _start_watchdog(self.pid)
-        self._loop.add_reader(self._output.fileno(), self._read_output)
+        if self._output:
+            self._loop.add_reader(self._output.fileno(), self._read_output)
         self._loop.add_reader(self._errors.fileno(), self._read_errors)
-        threading.Thread(target=self._wait, daemon=True).start()
+        self._loop.add_reader(kept.control.fileno(), self._hear_keeper)
+        self._loop.call_soon(self._hear_keeper)
 
     @classmethod
     async def start(
         cls,
         target: Stdio,
-        on_output: Callable[[bytes], None],
+        on_output: Callable[[bytes], None] | None,
         on_exit: Callable[[], None],
         stderr_kept_bytes: int = STDERR_KEPT_BYTES,
     ) -> Self:
-        """In a sandbox of its own, if the target asks for one. Raises ConnectError."""
-        sandbox = await _open_sandbox(target)
+        """In a sandbox of its own, if the target asks for one. Raises ConnectError.
+
+        Without `on_output` it serves on a port, and its standard output is part of its log.
+        """
+        starting = asyncio.ensure_future(asyncio.to_thread(_start, target, on_output is None))
         try:
-            return cls(target, on_output, on_exit, stderr_kept_bytes, sandbox)
-        except ConnectError:
-            if sandbox:
-                await asyncio.to_thread(sandbox.close)
+            kept = await asyncio.shield(starting)
+        except asyncio.CancelledError:
+            with contextlib.suppress(ConnectError):
+                await cls(target, await starting, _ignore, _ignore, stderr_kept_bytes).stop(0)
             raise
+        return cls(target, kept, on_output or _ignore, on_exit, stderr_kept_bytes)
 
     @property
     def returncode(self) -> int | None:
-        return self._process.returncode
+        return self._kept.returncode
+
+    @property
+    def was_blocked(self) -> bool:
+        return self._kept.was_blocked
+
+    def walls_mark(self) -> int:
+        self._hear_keeper()
+        return self._kept.refusal_count
+
+    def refusals_since(self, mark: int = 0, said: str = "") -> list[Refusal]:
+        """What the sandbox has refused it since `walls_mark` gave `mark`, or by what it `said` meanwhile."""
+        if not self._in_sandbox:
+            return []
+        self._hear_keeper()
+        return self._kept.refusals_since(mark) or refusals_in(said)
+
+    def last_words(self, redact: Callable[[str], str]) -> str:
+        """For the message about a server that did not start."""
+        stderr, text = self.stderr_since(), ""
+        if stderr:
+            text += (
+                "\nIts standard error ended with:\n" + "\n".join(redact(stderr).splitlines()[-15:])[-2000:]
+            )
+        if refusals := self.refusals_since(said=stderr):
+            text += f"\nIt may be because {redact(explain(refusals))}."
+        if self._in_sandbox:
+            text += (
+                "\nA command that needs what is outside the sandbox, as docker run and ssh do, takes "
+                "--no-sandbox. Only tools that read are then called, unless you add --allow-writes."
+            )
+        return text
 
     def describe_exit(self) -> str:
         code = self.returncode
@@ -118,7 +148,7 @@ class ServerProcess:
             self._input.close()
 
     async def stop(self, grace_secs: float = _GRACE_SECS) -> None:
-        """Closes its input, then sends TERM, then KILL, to its whole process group."""
+        """Closes its input, then sends TERM, then KILL, to it and all that it has started."""
         self._stopping = self._stopping or self._loop.create_task(self._stop(grace_secs))
         await asyncio.shield(self._stopping)
 
@@ -126,25 +156,14 @@ class ServerProcess:
         self.close_input()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.exited.wait(), grace_secs)
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, signal.SIGTERM)
-            # A wrapper such as npx ends at once, but the server behind it needs its time too.
-            deadline = self._loop.time() + grace_secs
-            while self._loop.time() < deadline:
-                await asyncio.sleep(0.01)
-                os.killpg(self.pid, 0)
-            os.killpg(self.pid, signal.SIGKILL)
-        await self.exited.wait()
-        for pipe in (self._output, self._errors):
+        self._stop_listening()
+        # A wrapper such as npx ends at once, but the server behind it needs its time too.
+        await asyncio.to_thread(self._kept.close, grace_secs)
+        self._take_log()
+        self._ended()
+        for pipe in filter(None, (self._output, self._errors)):
             self._loop.remove_reader(pipe.fileno())
             pipe.close()
-        with contextlib.suppress(BrokenPipeError):
-            os.write(self._watchdog, b"\n")
-        os.close(self._watchdog)
-        if self._sandbox:
-            changes = await asyncio.to_thread(_discard, self._sandbox)
-            if self._change_log is not None:
-                self._change_log.add(changes, changes.truncated)
 
     def _write(self, data: bytes | bytearray) -> int:
         try:
@@ -160,6 +179,8 @@ class ServerProcess:
             self._loop.remove_writer(self._input.fileno())
 
     def _read_output(self) -> None:
+        if not self._output:
+            return
         chunk = self._output.read(_READ_BYTES)
         if chunk:
             self._on_output(chunk)
@@ -177,89 +198,64 @@ class ServerProcess:
         elif chunk is not None:
             self._loop.remove_reader(self._errors.fileno())
 
-    def _wait(self) -> None:
-        self._process.wait()
-        with contextlib.suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self._ended)
+    def _hear_keeper(self) -> None:
+        if not self._listening:
+            return
+        if not self._kept.hear():
+            self._stop_listening()
+        self._take_log()
+        if self.returncode is not None or not self._listening:
+            self._ended()
+
+    def _stop_listening(self) -> None:
+        if self._listening:
+            self._listening = False
+            self._loop.remove_reader(self._kept.control.fileno())
+
+    def _take_log(self) -> None:
+        if self._log is not None and self._kept.log:
+            self._log.merge(self._kept.log.take())
 
     def _ended(self) -> None:
-        self._read_output()
-        self._read_errors()
-        self.exited.set()
-        self._report_exit()
+        if not self.exited.is_set():
+            self.exited.set()
+            self._read_output()
+            self._read_errors()
+            self._report_exit()
 
     def _report_exit(self) -> None:
-        on_exit, self._on_exit = self._on_exit, lambda: None
-        on_exit()
+        if not self.has_ended:
+            self.has_ended = True
+            self._on_exit()
 
 
-def launch_of(target: Stdio) -> Launch:
+def launch_of(target: Stdio, serves: bool = False) -> Launch:
     """Raises ConnectError."""
     if target.cwd is not None and not os.path.isdir(target.cwd):
         raise ConnectError(f"Cannot start the server in {target.cwd}: there is no such directory.")
-    command = list(map(os.fspath, target.command))
-    return Launch(command, target.environment(), target.cwd, tuple(target.env.values()))
+    command, allowed = list(map(os.fspath, target.command)), list(map(read_address, target.allow_hosts))
+    settings = tuple(target.env.values())
+    launch = Launch(command, target.environment(), target.cwd, settings, allowed, target.our_sockets, serves)
+    if not launch.program() and not (
+        "/" in command[0] and os.path.exists(os.path.join(launch.directory, command[0]))
+    ):
+        hint = " Pass the program and each argument separately, without quotes around the whole command."
+        raise ConnectError(f"Cannot start {command[0]!r}: command not found.{hint * (' ' in command[0])}")
+    return launch
 
 
-async def _open_sandbox(target: Stdio) -> Sandbox | None:
-    if not target.sandbox:
-        return None
-    launch = launch_of(target)
-    if not launch.program():
-        raise _not_found(launch)
-    opening = asyncio.ensure_future(asyncio.to_thread(open_sandbox, launch, target.sandbox))
+def _start(target: Stdio, serves: bool) -> KeptServer:
+    launch, method = launch_of(target, serves), None
+    if target.sandbox:
+        try:
+            method = choose_method(launch, None if target.sandbox is True else target.sandbox)
+        except LaunchFailed as error:
+            raise ConnectError(f"Cannot start the server in a sandbox ({error}).") from None
     try:
-        return await asyncio.shield(opening)
-    except SandboxUnavailable as error:
-        raise ConnectError(f"Cannot start the server in a sandbox: {error}.") from None
-    except asyncio.CancelledError:
-        with contextlib.suppress(SandboxUnavailable):
-            await asyncio.to_thread((await opening).close)
-        raise
-
-
-def _discard(sandbox: Sandbox) -> ChangeLog:
-    log = ChangeLog()
-    with sandbox:
-        log.add(sandbox.changes())
-    return log
-
-
-def _spawn(launch: Launch) -> "subprocess.Popen[bytes]":
-    try:
-        return subprocess.Popen(
-            launch.command,
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=launch.environment,
-            cwd=launch.cwd,
-            start_new_session=True,
-        )
-    except FileNotFoundError:
-        raise _not_found(launch) from None
-    except (OSError, ValueError) as error:
+        return KeptServer(installed(launch) if method else launch, method, one_log=serves)
+    except LaunchFailed as error:
         raise ConnectError(f"Cannot start {launch.command[0]!r}: {error}.") from None
 
 
-def _not_found(launch: Launch) -> ConnectError:
-    hint = (
-        " Pass the program and each argument separately, without quotes around the whole command."
-        if " " in launch.command[0]
-        else ""
-    )
-    return ConnectError(f"Cannot start {launch.command[0]!r}: command not found.{hint}")
-
-
-def _start_watchdog(group: int) -> int:
-    theirs, ours = os.pipe()
-    subprocess.run(
-        ["/bin/sh", "-c", _WATCHDOG, "watchdog", str(group)],
-        stdin=theirs,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    os.close(theirs)
-    return ours
+def _ignore(*_: object) -> None:
+    pass

@@ -5,8 +5,8 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias, get_args
 from urllib.parse import unquote, urlsplit
 
 from farm import redaction
@@ -14,9 +14,12 @@ from farm.client.tls import Tls
 from farm.errors import FarmError
 from farm.protocol.headers import TOKEN
 from farm.protocol.revisions import check_revision
+from farm.sandbox.launch import read_address
+from farm.sandbox.plan import Method
 
 Engine: TypeAlias = Literal["auto", "fast", "httpx"]
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 # A password may hold a "/", "?" or "#" that was not escaped. What follows a host's colon is a port.
 _LOGIN = re.compile(r"^(\w+://)[^/?#:@\[]*:(?!\d*(?:[/?#]|$)).*@")
 _OUR_HEADERS = {"content-length", "transfer-encoding", "mcp-method", "mcp-name", "mcp-protocol-version"}
@@ -44,15 +47,23 @@ class Stdio:
     protocol: str | None = None
     """A revision to insist on. By default it is detected."""
     inherit_env: bool = True
-    sandbox: bool | Literal["overlay", "copy"] = False
-    """Throw its writes away. `True` takes the best method that works, and a name insists on one."""
+    sandbox: bool | Method | None = None
+    """`True` takes the best method that holds, and a name insists on one. With None, a job contains the
+    server where it can, and a bare `Client` does not."""
+    allow_hosts: Sequence[str] = field(default=(), kw_only=True)
+    """What it may really reach from a sandbox, as `--allow-host` takes them."""
+    our_sockets: Sequence[str] = field(default=(), kw_only=True)
+    """Unix sockets of ours that it may reach."""
     tool_filter: ToolFilter = field(default=ToolFilter(), kw_only=True)
 
     def __post_init__(self) -> None:
         if isinstance(self.command, str) or not self.command or not self.command[0]:
             raise FarmError("The server's command must be a list: the program, then its arguments.")
-        if self.sandbox not in (False, True, "overlay", "copy"):
-            raise FarmError(f"sandbox must be True, False, 'overlay' or 'copy', not {self.sandbox!r}.")
+        if self.sandbox not in (None, False, True, *get_args(Method)):
+            methods = ", ".join(map(repr, get_args(Method)))
+            raise FarmError(f"sandbox must be True, False or one of {methods}, not {self.sandbox!r}.")
+        for host in self.allow_hosts:
+            read_address(host)
         check_revision(self.protocol)
 
     @property
@@ -91,6 +102,10 @@ class Http:
         check_revision(self.protocol)
         for name, value in self.headers.items():
             check_header(name, value)
+        if self.launch and origin(self.url)[1] not in LOOPBACK:
+            raise FarmError(
+                f"A launched server listens on this machine, so its URL names localhost, not {self!r}."
+            )
 
     def all_headers(self) -> dict[str, str]:
         """The headers given, and Basic authorization if the URL holds a user."""
@@ -103,12 +118,17 @@ class Http:
     def secrets(self) -> Iterator[str]:
         yield from redaction.secrets_in_headers(self.all_headers().items())
         yield from redaction.secrets_in_url(self.url)
+        yield from self.launch.secrets() if self.launch else ()
 
     def __repr__(self) -> str:
         return _shown(self.url)
 
 
 Target: TypeAlias = Stdio | Http
+
+
+def with_launch(target: Target, launch: Stdio) -> Target:
+    return launch if isinstance(target, Stdio) else replace(target, launch=launch)
 
 
 def public_url(url: str) -> str:

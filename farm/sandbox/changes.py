@@ -4,49 +4,15 @@ import contextlib
 import filecmp
 import os
 import stat
-from collections.abc import Iterable, Iterator
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from itertools import islice
 from typing import Literal, TypeAlias
 
-ChangeKind: TypeAlias = Literal["deleted", "modified", "created"]
+ChangeKind: TypeAlias = Literal["deleted", "modified", "created", "refused"]
 Change: TypeAlias = tuple[ChangeKind, str]
 
-MOST_OF_A_KIND = 500
 _MOST_IN_A_NEW_FOLDER = 20
 _OPAQUE = "user.overlay.opaque"
-
-
-@dataclass
-class ChangeLog:
-    """The changes of any number of launches, each once. A folder's path ends with a slash."""
-
-    paths: dict[ChangeKind, set[str]] = field(
-        default_factory=lambda: {"deleted": set(), "modified": set(), "created": set()}
-    )
-    truncated: bool = False
-
-    def __iter__(self) -> Iterator[Change]:
-        return ((kind, path) for kind, paths in self.paths.items() for path in sorted(paths))
-
-    def add(self, changes: Iterable[Change], truncated: bool = False) -> None:
-        self.truncated |= truncated
-        for kind, path in changes:
-            if len(self.paths[kind]) < MOST_OF_A_KIND:
-                self.paths[kind].add(path)
-            elif path not in self.paths[kind]:
-                self.truncated = True
-
-    def take(self) -> "ChangeLog":
-        """What it holds, leaving it empty."""
-        taken = ChangeLog()
-        self.paths, taken.paths, taken.truncated = taken.paths, self.paths, self.truncated
-        return taken
-
-
-CHANGE_LOG: ContextVar[ChangeLog | None] = ContextVar("CHANGE_LOG", default=None)
-"""Where a server that is launched in this context records its changes when it stops."""
 
 
 def differences(real: str, written: str, copied_ns: int | None = None) -> Iterator[Change]:
@@ -64,6 +30,8 @@ def differences(real: str, written: str, copied_ns: int | None = None) -> Iterat
                     folders.append((old, new, whole))
                 elif copied_ns and after and after.st_ctime_ns < copied_ns:
                     continue  # As we copied it, whatever has become of the real one.
+                elif after and stat.S_ISLNK(after.st_mode) and os.readlink(new) == old:
+                    continue  # Our own link.
                 elif before and not after:
                     if _was_copied(before, copied_ns):
                         yield "deleted", old + "/" * stat.S_ISDIR(before.st_mode)

@@ -5,7 +5,8 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from farm.sandbox.base import SCRATCH_PREFIX
+from farm.sandbox.launch import SCRATCH_PREFIX
+from farm.sandbox.plan import is_within
 
 # Any other kind may hang when it is looked at, or refuse an overlay, and so is left alone unless it is needed.
 LOCAL_FILE_SYSTEMS = frozenset({"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"})
@@ -27,10 +28,6 @@ def read_mounts() -> dict[str, str]:
     import psutil
 
     return {each.mountpoint: each.fstype for each in psutil.disk_partitions(all=True)}
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def file_system_of(path: str, mounts: Mapping[str, str]) -> str:
@@ -56,15 +53,6 @@ def covers(needed: Collection[str], mounts: Mapping[str, str], folder: str = "/"
     for child in sorted((leads | (local - _SYSTEM)) - _KERNEL):
         if os.path.isdir(child) and not os.path.islink(child):
             yield from covers(needed, mounts, child)
-
-
-def listening_sockets() -> set[str]:
-    """A socket cannot be reached through an overlay, so each is mounted on top of it."""
-    with contextlib.suppress(OSError), open("/proc/net/unix", errors="surrogateescape") as table:
-        rows = [line.rstrip("\n").split(maxsplit=7) for line in table]
-        paths = {row[7] for row in rows if len(row) == 8 and row[3] == "00010000" and row[7].startswith("/")}
-        return {os.path.realpath(path) for path in paths if os.path.exists(path)}
-    return set()
 
 
 def _entries(folder: str) -> list[str] | None:

@@ -23,6 +23,7 @@ from workers.fuzz.instrument.rounds import Allowance, RoundPlanner
 from workers.fuzz.oracles import RULES, SEVERITIES, Cost, Guidance, Rule, SeenOnce, Severity, Symptom
 from workers.fuzz.oracles.sdks import Sdk, known_sdk_fault
 from workers.fuzz.oracles.symptom import UNVALIDATED, SourceLine
+from workers.fuzz.oracles.walls import Walls
 from workers.fuzz.planning import Planner, RunnerLine
 from workers.fuzz.read_back import find_stores
 from workers.fuzz.runner import CaseRunner, RunnerConfig
@@ -40,8 +41,8 @@ __all__ = [
     "KnownFault", "Leave", "NotInstrumented", "NotJudged", "NotReplayed", "Observer", "OwnCode",
     "Placeholders", "Planner", "ProbeContext", "Replay", "Round", "RoundPlanner", "Rule", "RunnerConfig",
     "RunnerLine", "Sdk", "SeenOnce", "ServerGone", "Severity", "SourceLine", "Step", "Store", "Subject",
-    "SubjectPlan", "Suspect", "Symptom", "Teardown", "TriageResult", "calls_of_format_1", "definition_faults",
-    "fatal", "find_own_code", "find_stores", "fingerprint", "group_by_cause", "has_credentials",
+    "SubjectPlan", "Suspect", "Symptom", "Teardown", "TriageResult", "Walls", "calls_of_format_1",
+    "definition_faults", "fatal", "find_own_code", "find_stores", "fingerprint", "group_by_cause", "has_credentials",
     "has_second_user", "known_sdk_fault", "listener_of", "probes_for", "runtime_of", "sentinels_among",
     "unconfirmed", "with_huge_numbers_quoted",
 ]  # fmt: skip

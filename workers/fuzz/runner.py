@@ -20,6 +20,7 @@ from workers.fuzz.instrument.observer import Observer, Outcome
 from workers.fuzz.instrument.roots import with_root
 from workers.fuzz.oracles import Contracts, Symptom, judge
 from workers.fuzz.oracles.symptom import SourceLine
+from workers.fuzz.oracles.walls import Walls
 from workers.worker import Access
 
 _SUMMARY_CHARACTERS = 200
@@ -41,6 +42,8 @@ class RunnerConfig:
     """Reads that must go on working, whatever is written."""
     leave: Leave = field(default_factory=Leave)
     teardowns: tuple[Teardown, ...] = ()
+    walls: Walls | None = None
+    """Without it, as in a replay, no failure is put down to the sandbox."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +99,8 @@ class CaseRunner:
             self.observer.credit(case, inside, self._outcome_of(transcript.last))
             transcript = replace(transcript, inside=await with_root(inside, steps, self._activity_of))
         symptoms, errors = judge(transcript, self._contracts)
+        if walls := self.config.walls:
+            symptoms = walls.sift(symptoms, transcript, self._contracts)
         return Observation(transcript, tuple(map(self.fit_to_show, symptoms)), tuple(errors))
 
     async def run_alone(self, case: Case, patience_secs: float | None = None) -> Observation:

@@ -14,7 +14,7 @@ from coordinator.reports import files
 from coordinator.reports.common import FORMAT, Exit, Record, RunWarning, Server, SkippedTool
 from coordinator.reports.fuzz.coverage import Coverage
 from coordinator.reports.reach import describe_reach, left_out
-from coordinator.reports.sandbox import SandboxReport
+from coordinator.reports.sandbox import SandboxReport, Upstream
 from coordinator.reports.text import plural, printable
 from farm import jsontext
 from farm.jsontext import Json
@@ -148,6 +148,7 @@ class FuzzReport(Record, frozen=True, kw_only=True):
     skipped_tools: list[SkippedTool]
     warnings: list[RunWarning]
     sandbox: SandboxReport | None = None
+    upstream: Sequence[Upstream] = ()
     coverage: Coverage | None = None
     instrumentable: str | None = None
     """`Python` or `Node`, if `--instrument` was not given and could have been."""

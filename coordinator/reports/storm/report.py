@@ -1,10 +1,12 @@
 """A storm's result. Every format reads this value, and the JSON is this value. A figure with no data is None."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from coordinator.reports.common import Exit, Record, RunWarning, Server, SkippedTool
 from coordinator.reports.comparison import Comparison
-from coordinator.reports.sandbox import SandboxReport
+from coordinator.reports.sandbox import SandboxReport, Upstream
 from coordinator.reports.storm.calls import SlowCall, ToolSeries
 from coordinator.reports.text import plural, shorten
 
@@ -278,6 +280,7 @@ class StormReport(_LoadReport, frozen=True, kw_only=True):
     interruptions: tuple[Interruption, ...] = ()
     drift: tuple[Drift, ...] = ()
     sandbox: SandboxReport | None = None
+    upstream: Sequence[Upstream] = ()
 
 
 class CapacityStep(Record, frozen=True, kw_only=True):
@@ -332,6 +335,7 @@ class CapacityReport(_LoadReport, frozen=True, kw_only=True):
     slowest: list[SlowCall] = msgspec.field(default_factory=list)
     tool_timeline: list[ToolSeries] = msgspec.field(default_factory=list)
     sandbox: SandboxReport | None = None
+    upstream: Sequence[Upstream] = ()
 
     @property
     def capacity(self) -> float | None:

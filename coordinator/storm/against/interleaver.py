@@ -65,11 +65,9 @@ async def plan_against(run: Run[StormOptions], planned: Planned) -> tuple[Planne
 
 async def _survey(run: Run[StormOptions], target: Target) -> Survey:
     """It gets the target's credentials, and a launched one the target's sandbox."""
-    if isinstance(target, Stdio) and isinstance(run.target, Stdio):
-        target = replace(target, sandbox=run.target.sandbox)
-    elif run.contained:  # Tools that write were let through on the strength of it.
-        raise FarmError("--sandbox cannot protect a baseline on HTTP. Give --against a command.")
     run.redact.add(*target.secrets())
+    if isinstance(target, Stdio) and (ours := run.target.launch) and ours.sandbox:
+        target = await run.installed(replace(target, sandbox=ours.sandbox, allow_hosts=ours.allow_hosts))
     baseline = copy.copy(run)
     baseline.target = target
     try:

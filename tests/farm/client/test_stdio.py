@@ -90,7 +90,9 @@ async def test_a_line_far_over_the_limit_takes_bounded_memory(stdio):
 
 
 async def launch(script, marker):
-    process = ServerProcess(Stdio(["sh", "-c", script, str(marker)]), lambda chunk: None, lambda: None)
+    process = await ServerProcess.start(
+        Stdio(["sh", "-c", script, str(marker)]), lambda chunk: None, lambda: None
+    )
     await until(marker.exists)
     return process
 
@@ -126,7 +128,7 @@ def test_the_server_ends_even_when_we_are_killed(tmp_path):
     program = (
         "import asyncio, sys; from farm.client import Stdio; from farm.client.process import ServerProcess\n"
         "async def main():\n"
-        "    ServerProcess(Stdio(sys.argv[1:]), print, print); print(flush=True); await asyncio.sleep(60)\n"
+        "    await ServerProcess.start(Stdio(sys.argv[1:]), print, print); print(flush=True); await asyncio.sleep(60)\n"
         "asyncio.run(main())"
     )
     marker = tmp_path / "pids"

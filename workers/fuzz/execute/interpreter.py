@@ -71,6 +71,8 @@ class Interpreter:
         for session in self._opened:
             session.end_case()
         wire = self._sessions[0].wire if 0 in self._sessions else None
+        if wire and not wire.owns_server and (was_replaced or not self._serving):
+            await wire.wait_for_exit(_AFTER_A_HANG_SECS)  # Its port closes before its exit is known.
         return Transcript(
             self._main.revision,
             self._exchanges,
@@ -255,7 +257,13 @@ class Interpreter:
 
     def _churn_for(self, step: Step) -> Churn:
         session = self._sessions[step.session]
-        pid = self._local.listener if self._local else session.wire.pid
+        pid = (
+            self._local.listener
+            if self._local
+            else session.wire.process.pid
+            if session.wire.process
+            else None
+        )
         return Churn(step, session, pid, partial(self._new_session, ""), self._sender)
 
     def _note(self, growth: Growth) -> None:

@@ -7,7 +7,10 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from farm.client import Bearer, FarmError, Http, Kind, Stdio
+from farm.client import Bearer, FarmError, Http, Kind
+from farm.client.http.launching import launch_at_url
+from farm.client.process import ServerProcess
+from farm.client.target import with_launch
 from farm.protocol.headers import Mirrors
 from workers.fuzz.cases.steps import CHECK, Caller, Step
 from workers.fuzz.execute.callers import NoSuchCaller, as_caller
@@ -18,6 +21,7 @@ from workers.fuzz.execute.session import RawSession
 from workers.fuzz.execute.spare import SpareServer
 from workers.fuzz.execute.throttle import Throttle
 from workers.fuzz.execute.transcript import INTERNAL_ERROR_CODE, Exchange, Transcript
+from workers.fuzz.execute.wires.wire import LOG_BYTES
 from workers.fuzz.instrument.link import AgentLink
 from workers.fuzz.instrument.observer import Observer
 from workers.worker import Access
@@ -41,7 +45,7 @@ class ServerKeeper:
     def __init__(
         self, access: Access, bearer: Bearer, mirrors: Mapping[str, Mirrors], restart_wait_secs: float
     ) -> None:
-        self.shared = isinstance(access.target, Http)
+        self.shared = access.target.launch is None
         """Others use this server too, and we cannot restart it."""
         self.timeout_secs = access.timeout_secs
         self.generation = 0
@@ -59,6 +63,10 @@ class ServerKeeper:
         self.leftovers = Leftovers()
         self._spare = SpareServer(self._open_session)
         self._access, self._bearer, self._mirrors = access, bearer, mirrors
+        self._on_http = isinstance(access.target, Http)
+        self._listening: ServerProcess | None = None
+        """A server that we launched at a URL, which its sessions share."""
+        self._agent: AgentLink | None = None
         self._restart_wait_secs = restart_wait_secs
         self._main: RawSession | None = None
         self._local: LocalServer | None = None
@@ -101,9 +109,10 @@ class ServerKeeper:
         return self._main
 
     async def reset(self) -> None:
-        """The next case gets a new server, or on HTTP a new session."""
+        """The next case gets a new server, or a new session of one that we did not launch."""
         self._main, self.used = None, False
         self.generation += 1
+        await self._stop_listening()
         await self._retire(list(self._live))
 
     async def use_agent(self, wanted: bool) -> None:
@@ -114,6 +123,7 @@ class ServerKeeper:
 
     async def close(self) -> None:
         self._main = None
+        await self._stop_listening()
         sessions, self._live, self._retired = self._live + self._retired, [], []
         await asyncio.gather(self._spare.close(), *(session.close() for session in sessions))
 
@@ -123,10 +133,13 @@ class ServerKeeper:
         patience = (patience_secs or self.timeout_secs) + self._has_agent * _AGENT_SLOWDOWN * self.usual_secs
         confirming = (patience_secs or 0) >= self.timeout_secs
         interpreter = Interpreter(self._access, main, self._connect, self._throttle, patience, confirming)
+        mark = main.wire.process.walls_mark() if main.wire.process else 0
         try:
             transcript = await interpreter.play(steps, self._local)
         finally:
             self.leftovers.note(steps, interpreter.scope)
+        if process := (self._live[-1] if self._live else main).wire.process:
+            transcript = _with_walls(transcript, process, mark if process is main.wire.process else 0)
         if self.observer and self._has_agent:
             transcript = replace(
                 transcript, inside=await self.observer.look(busy=self._is_spoiled(transcript))
@@ -146,6 +159,7 @@ class ServerKeeper:
         try:
             session = await self._connect()
         except (FarmError, TimeoutError) as error:
+            await self._stop_listening()
             await self._retire(list(self._live))
             return str(error) or "it does not answer"
 
@@ -167,40 +181,55 @@ class ServerKeeper:
             if isinstance(target := self._access.target, Http):
                 self._local = await asyncio.to_thread(local_server, target.url)
             else:
-                self._has_agent = bool(
-                    self.observer and session.agent and await self.observer.attach(session.agent)
-                )
                 await self._spare.prepare()
+            agent = self._agent or session.agent
+            self._has_agent = bool(self.observer and agent and await self.observer.attach(agent))
             self._main = session
             return ""
-        if not self.shared:
+        if not self._on_http:
             await self._spare.give_up(session)
+        await self._stop_listening()
         await self._retire([session])
         return outcome.failure.message if outcome.failure else outcome.text or f"HTTP {outcome.status}"
 
     async def _connect(self, caller: Caller = "") -> RawSession:
-        if caller and not self.shared:
+        if caller and not self._on_http:
             raise NoSuchCaller
-        if not self.shared and self._live:
+        if not self._on_http and self._live:
             await self.reset()
         # A session that is closed within a case is no longer ours to end.
         self._live = [session for session in self._live if not session.closed]
-        session = await (self._open_session(caller) if self.shared else self._spare.take())
+        session = await (self._open_session(caller) if self._on_http else self._spare.take())
         self._live.append(session)
         return session
 
     async def _open_session(self, caller: Caller = "") -> RawSession:
         (target, bearer), agent = as_caller(caller, self._access, self._bearer), None
-        if self.observer and self._uses_agent and isinstance(target, Stdio):
+        if target.launch and not self._listening and self.observer and self._uses_agent:
             agent = AgentLink(self.observer.own)
-            target = await agent.open(target)
+            target = with_launch(target, await agent.open(target.launch))
+        if target.launch and not self._listening and isinstance(target, Http):
+            self._agent, agent = agent, None
+            secs = self._access.connect_timeout_secs
+            self._listening = await launch_at_url(target, secs, bearer.redact, LOG_BYTES)
         session = RawSession(target, bearer, self._mirrors, agent)
+        session.wire.process = self._listening
         try:
             await asyncio.wait_for(session.wire.open(), self._access.connect_timeout_secs)
         except BaseException:
             await session.close()
             raise
         return session
+
+    async def _stop_listening(self) -> None:
+        """Its sessions end with it, so that none is deleted at the server after it."""
+        process, agent, self._listening, self._agent = self._listening, self._agent, None, None
+        if process:
+            await process.stop(0)
+            sessions, self._live, self._retired = self._live + self._retired, [], []
+            await asyncio.gather(*(session.close() for session in sessions))
+        if agent:
+            agent.close()
 
     async def _retire(self, sessions: list[RawSession]) -> None:
         for session in sessions:
@@ -212,6 +241,16 @@ class ServerKeeper:
                 self._live.remove(session)
         while len(self._retired) > _MAX_RETIRED:
             await self._retired.pop(0).close()
+
+
+def _with_walls(transcript: Transcript, process: ServerProcess, mark: int) -> Transcript:
+    said = (
+        "".join([each.text[:2000] for each in transcript.exchanges if not each.succeeded]) + transcript.stderr
+    )
+    refusals = process.refusals_since(mark, said)
+    if refusals or process.was_blocked:
+        return replace(transcript, refusals=refusals, blocked_before=process.was_blocked)
+    return transcript
 
 
 def _spoils_its_session(exchange: Exchange) -> bool:

@@ -8,10 +8,9 @@ from typing import Any
 
 import psutil
 
-from farm.client.target import origin
+from farm.client.target import LOOPBACK, origin
 from workers.fuzz.execute.growth import Footprint
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _SEARCH_SPACING = 4
 # Their size says nothing: they only relay to the server, or fill a large heap before they first collect.
 _UNMEASURABLE = re.compile(
@@ -48,7 +47,7 @@ def listener_of(url: str) -> int | None:
     """The one process that serves a loopback URL, if we may know. Its workers may come and go."""
     _, host, port = origin(url)
     with contextlib.suppress(psutil.Error):
-        sockets = psutil.net_connections("tcp") if host in _LOOPBACK else []
+        sockets = psutil.net_connections("tcp") if host in LOOPBACK else []
         holders = {socket.pid for socket in sockets if _listens(socket, port)}
         owners = {_first_holder(pid, port) if pid else None for pid in holders}
         return owners.pop() if len(owners) == 1 else None

@@ -10,6 +10,7 @@ from farm.jsontext import Json, JsonObject
 from farm.meaning.replies import is_rate_limit
 from farm.protocol.messages import as_list, as_object
 from farm.protocol.sessions import names_a_lost_session
+from farm.sandbox.refusals import Refusal
 from workers.fuzz.cases.steps import Step
 from workers.fuzz.execute.growth import Growth
 from workers.fuzz.instrument.messages import Activity
@@ -208,6 +209,10 @@ class Transcript:
     """Why a step gave up before it could show anything."""
     inside: Activity | None = None
     """What the agent saw, if the server has one. The keeper adds it."""
+    refusals: Sequence[Refusal] = ()
+    """What the sandbox kept the server from doing meanwhile. The keeper adds this and the next."""
+    blocked_before: bool = False
+    """It has blocked a connection since the server started."""
     secs: float = 0
 
     @property

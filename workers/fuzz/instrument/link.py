@@ -76,7 +76,8 @@ class AgentLink:
             "markers": SINK_MARKERS,
             "environment": {name: before.get(name) for name in (*added, "GAUNTLET_FARM_AGENT")},
         }
-        return replace(target, env={**target.env, **added, "GAUNTLET_FARM_AGENT": json.dumps(settings)})
+        env = {**target.env, **added, "GAUNTLET_FARM_AGENT": json.dumps(settings)}
+        return replace(target, env=env, our_sockets=(self._path,))
 
     async def wait_for_greeting(self) -> bool:
         """Call it once the server has answered. Returns whether an agent is at work."""

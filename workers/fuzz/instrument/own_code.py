@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import psutil
 
-from farm.client import Bearer, FarmError, Stdio, Tool
+from farm.client import Bearer, FarmError, Tool
+from farm.client.target import with_launch
 from workers.fuzz.instrument.link import AgentLink, OwnCode
 from workers.fuzz.instrument.messages import AgentMessage
 from workers.worker import Access
@@ -30,10 +31,10 @@ class NotInstrumented(FarmError):
 
 async def find_own_code(access: Access, bearer: Bearer, tools: Sequence[Tool]) -> OwnCode:
     """Launches the server once. Raises NotInstrumented."""
-    if not isinstance(access.target, Stdio):
-        raise NotInstrumented("it works only on a server that we launch, with --stdio")
+    if not (server := access.target.launch):
+        raise NotInstrumented("it works only on a server that we launch, with its command after --")
     with contextlib.closing(AgentLink(OwnCode())) as link:
-        client = replace(access, target=await link.open(access.target)).client(bearer)
+        client = replace(access, target=with_launch(access.target, await link.open(server))).client(bearer)
         try:
             async with client:
                 await client.list_tools()

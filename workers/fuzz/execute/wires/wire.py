@@ -1,11 +1,16 @@
 """What every wire does, and what it tells."""
 
+import asyncio
+import contextlib
 from abc import ABC, abstractmethod
 from typing import Protocol
 
-from farm.errors import Failure
+from farm.client.process import ServerProcess
+from farm.errors import Failure, Kind
 from farm.protocol.headers import Headers
 from workers.fuzz.execute.transcript import Exchange
+
+LOG_BYTES = 1 << 20  # A traceback may quote our longest string several times.
 
 
 class WireListener(Protocol):
@@ -27,10 +32,15 @@ class Wire(ABC):
     """Each message gets a response of its own, with a status, which can be dropped."""
     has_session = False
     """The server gave a session id."""
-    pid: int | None = None
-    """Of a launched server."""
-    exit: Failure | None = None
-    """How a launched server ended."""
+    process: ServerProcess | None = None
+    """A launched server."""
+    _stderr_taken = 0
+
+    @property
+    def exit(self) -> Failure | None:
+        """How a launched server ended."""
+        is_over = self.process and self.process.has_ended
+        return Failure(Kind.SERVER_EXITED, self.process.describe_exit()) if self.process and is_over else None
 
     @abstractmethod
     async def open(self) -> None:
@@ -66,8 +76,15 @@ class Wire(ABC):
         return
 
     async def wait_for_exit(self, secs: float) -> bool:
-        return False
+        if self.process:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.process.exited.wait(), secs)
+        return self.exit is not None
 
     def take_stderr(self) -> str:
         """What the server has logged since this was last called."""
-        return ""
+        if not self.process:
+            return ""
+        text = self.process.stderr_since(self._stderr_taken)
+        self._stderr_taken = self.process.stderr_total
+        return text

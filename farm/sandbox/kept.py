@@ -1,0 +1,141 @@
+"""Our end of one launch: starts its keeper, and hears what that reports."""
+
+import contextlib
+import os
+import pickle
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections import deque
+from pathlib import Path
+
+from farm.sandbox.denial import Copies
+from farm.sandbox.launch import SCRATCH_PREFIX, Launch, LaunchFailed
+from farm.sandbox.log import SandboxLog
+from farm.sandbox.overlay import Overlays, scratch_parent
+from farm.sandbox.plan import Method, Plan
+from farm.sandbox.refusals import Refusal
+from farm.sandbox.seatbelt import under_seatbelt
+
+_KEEPER = (
+    "import sys; sys.path.append(sys.argv[1]); from farm.sandbox.keeper.main import main; "
+    "main(int(sys.argv[2]), sys.argv[3])"
+)
+_REFUSALS_KEPT = 256
+_FULL_DISK_BYTES = 1 << 20
+
+
+class KeptServer:
+    """Starting and `close` block. Raises LaunchFailed."""
+
+    def __init__(self, launch: Launch, method: Method | None, *, one_log: bool = False) -> None:
+        """With `one_log`, its standard output goes where its standard error does."""
+        self.pid = 0
+        self.returncode: int | None = None
+        self.was_blocked = False
+        self.log = SandboxLog()
+        self.refusal_count = 0
+        """A mark for `refusals_since`."""
+        self._refusals: deque[Refusal] = deque(maxlen=_REFUSALS_KEPT)
+        self._files: Overlays | Copies | None = None
+        self._failure, self._stopped, self._unread, self._scratch = "", False, b"", ""
+        self.control, theirs = socket.socketpair()
+        try:
+            with theirs:
+                self._start(launch, method, theirs.fileno(), one_log)
+        except (OSError, ValueError) as error:
+            self._failure = str(error)
+        while not (self.pid or self._failure):
+            self.hear(wait=True)
+        if self._failure:
+            self.close(0)
+            raise LaunchFailed(self._failure)
+
+    def hear(self, *, wait: bool = False) -> bool:
+        """Takes in what the keeper has said. Returns whether it is still there."""
+        try:
+            chunk = self.control.recv(1 << 16, 0 if wait else socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return True
+        except OSError:
+            chunk = b""
+        *lines, self._unread = (self._unread + chunk).split(b"\n")
+        for line in lines:
+            self._note(*line.decode(errors="replace").split(" ", 1))
+        if not chunk:
+            self._failure, self._stopped = self._failure or "its keeper process ended", True
+        return bool(chunk)
+
+    def refusals_since(self, mark: int) -> list[Refusal]:
+        recent = list(self._refusals)[max(0, len(self._refusals) - (self.refusal_count - mark)) :]
+        with contextlib.suppress(OSError):
+            if self._scratch and shutil.disk_usage(self._scratch).free < _FULL_DISK_BYTES:
+                recent.append(Refusal("disk", os.path.dirname(self._scratch)))
+        return list(dict.fromkeys(recent))
+
+    def close(self, grace_secs: float) -> None:
+        """Ends all of its processes, with TERM and then KILL, adds its changes to the log, and removes them."""
+        with self.control, contextlib.suppress(OSError):
+            self.control.setblocking(True)  # An event loop that has watched it has changed that.
+            if self.pid:
+                self.control.sendall(pickle.dumps(grace_secs))
+                while not self._stopped:
+                    self.hear(wait=True)
+                self.log.add_changes(self._files.changes() if self._files else ())
+            self.control.shutdown(socket.SHUT_WR)
+            while self.hear(wait=True):
+                pass
+
+    def _start(self, launch: Launch, method: Method | None, control: int, one_log: bool) -> None:
+        if method:
+            parent = scratch_parent() if method == "overlay" else None
+            self._scratch = os.path.realpath(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=parent))
+        source = str(Path(__file__).parents[2])
+        starter = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _KEEPER, source, str(control), self._scratch],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT if one_log else subprocess.PIPE,
+            pass_fds=[control],
+            cwd="/",
+            start_new_session=True,
+        )
+        assert starter.stdin and starter.stdout
+        self.stdin = starter.stdin
+        self.stdout = None if one_log else starter.stdout
+        self.stderr = starter.stderr or starter.stdout
+        try:
+            self.control.sendall(pickle.dumps(self._plan(launch, method)))
+        finally:
+            starter.wait()
+
+    def _plan(self, launch: Launch, method: Method | None) -> Plan:
+        plan = Plan(list(launch.command), dict(launch.environment), launch.directory)
+        if not method:
+            return plan
+        plan = plan._replace(
+            method=method, allowed=launch.allowed, our_sockets=launch.our_sockets, serves=launch.serves
+        )
+        self._files = (Overlays if method == "overlay" else Copies)(launch, self._scratch, plan)
+        return under_seatbelt(self._files.plan, self._scratch) if method == "seatbelt" else self._files.plan
+
+    def _note(self, event: str, about: str) -> None:
+        if event == "started":
+            self.pid = int(about)
+        elif event == "exited":
+            self.returncode = int(about)
+        elif event == "failed":
+            self._failure = self._failure or about
+        elif event == "stopped":
+            self._stopped = True
+        elif event in ("real", "blocked"):
+            self.log.add_connections(about, event)
+        elif event == "write":
+            self.log.add_changes([("refused", about)])
+        if event in ("blocked", "write", "signal"):
+            self._refusals.append(Refusal(event, about))
+            self.refusal_count += 1
+            self.was_blocked |= event == "blocked"

@@ -1,0 +1,72 @@
+"""What to start, and what it may reach."""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from farm.errors import FarmError
+from farm.sandbox.plan import Address
+
+SCRATCH_PREFIX = "gauntlet-farm-sandbox-"
+FOLDER_VARIABLES = (
+    *("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"),
+    *("UV_CACHE_DIR", "UV_TOOL_DIR", "npm_config_cache", "NPM_CONFIG_CACHE"),
+)
+
+_BEFORE_A_PATH = re.compile(r"^(?:--?[\w-]+=)?(?:sqlite:///|file://)?")
+_ADDRESS = re.compile(
+    r"(?:\[([\da-f:.]+)\]|([\w.-]+))(?::(\d{1,5}))?|([\da-f]*:[\da-f]*:[\da-f:.]*)", re.ASCII
+)
+
+
+class LaunchFailed(Exception):
+    """Its message is a reason, as part of a sentence."""
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    command: Sequence[str]
+    environment: Mapping[str, str]
+    cwd: str | None
+    settings: Sequence[str] = ()
+    """The values in `environment` that were given for this server."""
+    allowed: Sequence[Address] = ()
+    our_sockets: Sequence[str] = ()
+    serves: bool = False
+    """It listens at a port that we must reach."""
+
+    @property
+    def directory(self) -> str:
+        return os.path.realpath(self.cwd or ".")
+
+    def named_paths(self) -> Iterator[str]:
+        """What its arguments and settings name, that exists or could be created."""
+        for word in filter(None, (*self.command[1:], *self.settings)):
+            with contextlib.suppress(ValueError):  # It holds a NUL.
+                path = os.path.expanduser(_BEFORE_A_PATH.sub("", word))
+                path = os.path.realpath(os.path.join(self.directory, path))
+                parent = os.path.dirname(path)
+                if os.path.exists(path) or (parent != "/" and os.path.isdir(parent)):
+                    yield path
+
+    def program(self) -> str | None:
+        name = self.command[0]
+        name = os.path.join(self.directory, name) if "/" in name else name
+        return shutil.which(name, path=self.environment.get("PATH", os.defpath))
+
+
+def read_address(text: str) -> Address:
+    """A value of `--allow-host`."""
+    if (text := text.strip()).startswith(("/", "@")):
+        return Address(text)
+    found = _ADDRESS.fullmatch(text.lower())
+    if not found or not 0 < int(found[3] or 1) < 65536:
+        # It is not quoted back, since a database's URL holds a password.
+        raise FarmError(
+            "--allow-host takes HOST, HOST:PORT or the absolute path of a Unix socket, with no scheme, user "
+            "or wildcard. For example: --allow-host localhost:5432."
+        )
+    return Address((found[1] or found[2] or found[4]).rstrip("."), int(found[3]) if found[3] else None)
