@@ -51,10 +51,14 @@ def weigh(
     complete = not (
         ended_early or short or unstarted or shut_out or unjudged > _TOLERATED_SHARE * total.cases
     )
-    warnings = [*_unjudged(total.blocked), *_not_reached(rows)]
+    warnings = [*_unjudged(total.blocked), *_not_reached(rows, reach)]
     if timed and not ended_early:
         warnings += _out_of_time(short, [queue for queue in probe_queues if not queue.finished])
-    accepted = any(row.succeeded for row in rows) if rows else has_usable_probes and total.cases > unjudged
+    accepted = (
+        any(row.succeeded and row.reached for row in rows)
+        if rows
+        else has_usable_probes and total.cases > unjudged
+    )
     # A run that was cut short, or shut out after its first calls got through, is incomplete, which says more.
     shut_out_later = not complete and any(row.reached for row in rows)
     tested = accepted or ended_early or bool(short) or shut_out_later
@@ -70,13 +74,16 @@ def _tool_row(name: str, queue: CaseQueue | None, timed: bool, reach: Reach) -> 
         untested = f"{unjudged:,} of its {counts.cases:,} cases could not be judged"
     elif not counts.succeeded:
         untested = "it never accepted a call"
-    reached = counts.succeeded > 0 or name in reach.reached
+    reached = (counts.succeeded > 0 or name in reach.reached) and name not in reach.blocked
     why_not = None if reached else reach.why_not.get(name) or untested
     return ToolRow(name, counts.cases, counts.succeeded, counts.skipped, unjudged, untested, reached, why_not)
 
 
-def _not_reached(rows: Sequence[ToolRow]) -> Iterator[tuple[str, str]]:
+def _not_reached(rows: Sequence[ToolRow], reach: Reach) -> Iterator[tuple[str, str]]:
     for row in [row for row in rows if row.cases and not row.reached][:_MOST_WARNED]:
+        if row.tool in reach.blocked:
+            yield "not-reached", f"{row.tool} was not reached: {row.why_not}"
+            continue
         yield (
             "not-reached",
             f"No call to {row.tool} succeeded. Give it one that works, with --args '{row.tool}={{...}}' or a "

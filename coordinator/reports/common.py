@@ -30,7 +30,7 @@ class SkippedTool(Record, frozen=True):
     tool: str
     reason: str
     needs: str | None = None
-    """The flag that would let it be called, if it is left out for want of leave to write."""
+    """The flag that would let it be called, if it is left out for want of leave to write or of a host."""
 
 
 class RunWarning(Record, frozen=True):

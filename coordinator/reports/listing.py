@@ -55,7 +55,7 @@ class Listing(Record, frozen=True):
 
     @property
     def left_out(self) -> int:
-        return sum(tool.needs is not None for tool in self.tools)
+        return sum(tool.needs is not None and not tool.called for tool in self.tools)
 
     @property
     def exit_code(self) -> Exit:
@@ -82,7 +82,7 @@ def listing_view(listing: Listing) -> RenderableType:
             state = (printable(f"reached{after}"), "green") if tool.reached else ("not reached", "red")
         lines.append(Text.assemble("\n", (printable(shorten(tool.tool, 200)), "bold"), "  ", state))
         if tool.why_not is not None:
-            lines.append(Text(printable(f"  It said: {tool.why_not}")))
+            lines.append(Text(printable(f"  {'' if tool.needs else 'It said: '}{tool.why_not}")))
             continue
         lines += [
             Text("  " + printable(shorten(jsontext.dumps(each).decode(), 400))) for each in tool.arguments
@@ -98,5 +98,6 @@ def _verdict(listing: Listing) -> Iterator[RenderableType]:
     words = f"Learning {describe_reach(reached, called, listing.left_out)} in {plural(listing.setup_calls, 'call')}"
     if listing.exit_code is Exit.FAILED:
         words = f"Failed: {words.lower()}, under the {listing.min_reach_pct:g}% that --min-reach asks for"
-    advice = " Give the others arguments with --args, or in a scenario." if reached < called else ""
+    lacks_arguments = any(tool.reached is False and not tool.needs for tool in listing.tools)
+    advice = " Give the others arguments with --args, or in a scenario." * lacks_arguments
     yield verdict(f"{words}.{advice}", listing.exit_code)

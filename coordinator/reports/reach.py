@@ -19,7 +19,9 @@ class Reach:
     why_not: Mapping[str, str] = field(default_factory=dict)
     calls: int = 0
     left_out: int = 0
-    """Tools that are not called for want of leave to write. They count as not reached."""
+    """Tools that are not called for want of leave to write, or of a host. They count as not reached."""
+    blocked: frozenset[str] = frozenset()
+    """Tools that need a host which the sandbox blocks. No reply of theirs counts as a success."""
 
     @classmethod
     def of(cls, learned: Learned, skipped: Iterable[SkippedTool] = ()) -> "Reach":
@@ -29,6 +31,7 @@ class Reach:
             {name: tool.why_not for name, tool in tools if tool.why_not is not None},
             learned.calls,
             left_out(skipped),
+            frozenset(name for name, tool in tools if tool.blocked),
         )
 
 
@@ -37,7 +40,7 @@ def left_out(skipped: Iterable[SkippedTool]) -> int:
 
 
 def describe_reach(reached: int, called: int, left_out: int = 0) -> str:
-    more = f" ({left_out:,} left out as possible writers)" if left_out else ""
+    more = f" ({left_out:,} left out)" if left_out else ""
     return f"reached {reached:,} of {plural(called + left_out, 'tool')}{more}"
 
 

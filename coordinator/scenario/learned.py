@@ -9,7 +9,9 @@ from workers.learn.result import Learned
 
 def learned_scenario(learned: Learned) -> JsonObject:
     """Of the tools that were reached. A flow has no name, so that its rows are its tools'."""
-    layout = lay_out({name: tool for name, tool in learned.loadable.items() if tool.reached})
+    layout = lay_out(
+        {name: tool for name, tool in learned.tools.items() if tool.reached and not tool.uses_up_anothers}
+    )
 
     def entry(call: Call) -> JsonObject:
         members = {"tool": call.tool, "args": written(call.arguments), "save": dict(call.save)}

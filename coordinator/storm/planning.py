@@ -94,10 +94,16 @@ async def _every_tool(
     learned = Learned({}, found.access.error_text, 0)
     if options.learns and not options.args.keys() >= {tool.name for tool in selection.tools}:
         learned = await learn_for_storm(run, found.access, client, selection.tools, options.args)
-    loadable = learned.tools if options.tools else learned.loadable
-    used_up = [SkippedTool(name, USES_UP_ANOTHERS) for name in learned.tools if name not in loadable]
-    tools = [tool for tool in selection.tools if tool.name in loadable or tool.name not in learned.tools]
-    skipped = selection.skipped + used_up
+    unfit = {
+        name: SkippedTool(
+            name, tool.why_not or USES_UP_ANOTHERS, tool.blocked and f"--allow-host {tool.blocked}"
+        )
+        for name, tool in learned.tools.items()
+        if tool.blocked or (tool.uses_up_anothers and not options.tools)
+    }
+    tools = [tool for tool in selection.tools if tool.name not in unfit]
+    loadable = {name: tool for name, tool in learned.tools.items() if name not in unfit}
+    skipped = [*selection.skipped, *unfit.values()]
     require_tools(found, Selection(tools, skipped))
     traffic = await tools_in_turn(run, tools, options.args, loadable)
     return traffic, skipped, learned, Reach.of(learned, skipped)

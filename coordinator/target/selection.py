@@ -97,7 +97,9 @@ def _explained(skipped: Sequence[SkippedTool]) -> list[str]:
     for each in skipped:
         by_reason[each.reason].append(each.tool)
     lines = [f"  {names_of(tools)}: {reason}" for reason, tools in islice(by_reason.items(), _MOST_REASONS)]
-    if flags := sorted({each.needs for each in skipped if each.needs}):
+    if flags := [
+        flag for flag in (ALLOW_WRITES, INCLUDE_DESTRUCTIVE) if any(each.needs == flag for each in skipped)
+    ]:
         lines.append(
             f"The server is not contained. If its data is scratch, give {flags[-1]}"
             f"{f', or {flags[0]} for all but the destructive' * (len(flags) > 1)}. "

@@ -78,7 +78,9 @@ def _as_learned(run: Run[TrafficOptions], listed: ListedTool, tool: LearnedTool 
     if tool is None:
         return msgspec.structs.replace(listed, reached=False, why_not="learning made no call to it")
     if not tool.reached:
-        return msgspec.structs.replace(listed, reached=False, why_not=tool.why_not)
+        return msgspec.structs.replace(
+            listed, reached=False, why_not=tool.why_not, needs=tool.blocked and f"--allow-host {tool.blocked}"
+        )
     arguments = run.redact.within([written(tool.call.arguments), *tool.variants[: _SAMPLES - 1]])
     return msgspec.structs.replace(
         listed, reached=True, arguments=arguments, after=[call.tool for call in tool.setup]

@@ -17,6 +17,7 @@ from farm.protocol.messages import Reply
 _LONGEST_JSON = 20_000
 _LONGEST_SENTENCE = 400
 _LONGEST_ENDING = 120
+_FEW_WORDS = 8
 _MAX_ECHOES = 200
 _MATCH_SECS = 0.1
 
@@ -103,6 +104,12 @@ _NEGATIVE = re.compile(
     r"^\W*$|\b(?:no|not|none|nothing|nobody|null|nil|never|unknown|missing|sorry|absent|undefined|nope)\b|n['’]t\b",
     re.IGNORECASE,
 )
+_ABOUT_THE_CALL = re.compile(r"status\w*|message|error|query|page|per_?page|limit|offset", re.IGNORECASE)
+_NO_CONNECTION = re.compile(
+    r"connect|network|unreachable|unavailable|timed? ?out|fetch failed|getaddrinfo|ENOTFOUND|EAI_AGAIN"
+    r"|name resolution|name or service not known",
+    re.IGNORECASE,
+)
 _IDLE = re.compile(r"already|nothing to|no (?:occurrences|changes|match)", re.IGNORECASE)
 
 
@@ -174,6 +181,25 @@ def may_be_a_miss(text: str) -> bool:
     """Whether it is empty or says no, as the reply for a thing that does not exist would."""
     # A null among other members is no sign of that.
     return _NEGATIVE.search(re.sub(r'"\w+": ?null', "", text) if text.count('":') > 2 else text) is not None
+
+
+def holds_data(text: str) -> bool:
+    """Whether it is more than an empty result or a bare acknowledgement."""
+    try:
+        value = jsontext.loads(text[:_LONGEST_JSON])
+    except ValueError:
+        is_short = len(text) <= _LONGEST_SENTENCE
+        if is_short and (may_be_a_miss(text) or tells_of_no_connection(text)):
+            return False
+        return re.search(r"[1-9]", text) is not None or len(text.split(None, _FEW_WORDS)) > _FEW_WORDS
+    return any(
+        leaf and type(leaf) in (str, int, float) and not (path and _ABOUT_THE_CALL.fullmatch(str(path[-1])))
+        for path, leaf in jsontext.walk(value, width=100)
+    )
+
+
+def tells_of_no_connection(text: str) -> bool:
+    return _NO_CONNECTION.search(text, 0, _LONGEST_SENTENCE) is not None
 
 
 def did_nothing(text: str) -> bool:

@@ -3,12 +3,13 @@
 import json
 import os
 import signal
+import socket
 import sys
 from collections import Counter
 
 import pytest
 
-from tests.support import SERVERS, case, outcome_of, run, serving, start, wait_until
+from tests.support import SERVERS, case, needs_overlay, outcome_of, run, serving, start, wait_until
 
 TRACKER = [sys.executable, str(SERVERS / "cases" / "reachable.py")]
 BRIEFLY = ("--rate", 100, "--duration-secs", 0.4, "--actors", 1)
@@ -23,7 +24,7 @@ class Tracker:
         self.log.unlink(missing_ok=True)
         return run(
             *words,
-            "--include-destructive",
+            *("--no-sandbox", "--include-destructive"),
             "--json",
             "-",
             "--stdio",
@@ -104,6 +105,20 @@ def test_without_leave_only_readers_are_called_and_a_learned_scenario_is_no_leav
     assert "Leaving out 4 tools" in outcome.stderr
     assert nothing.code == 2 and "--allow-writes" in nothing.stderr
     assert all(each.code == 2 and "generated: true" in each.stderr for each in (learned, starter))
+
+
+@needs_overlay
+@pytest.mark.parametrize("job", [("storm", *BRIEFLY), (*FUZZ[:-1], 3)], ids=["storm", "fuzz"])
+def test_a_tool_that_needs_a_blocked_host_is_not_reached(job):
+    with socket.create_server(("127.0.0.1", 0)) as store:
+        port = store.getsockname()[1]
+        command = (sys.executable, SERVERS / "cases" / "walled.py", port)
+        walled = ("get_loud", "list_quiet", "get_pooled", "get_hung")
+        chosen = [word for name in walled for word in ("--tool", name)]
+        outcome = run(*job, *chosen, "--timeout-ms", 500, "--json", "-", "--stdio", "--", *command)
+        tracked = run(*job, "--tool", "get_tracked", "--min-reach", 100, "--stdio", "--", *command)
+    assert (outcome.code, tracked.code) == (2, 0) and "--args" not in outcome.stderr
+    assert " ".join(outcome.stderr.split()).count(f":{port} lets that through. It said") >= len(walled)
 
 
 SCENARIO = """

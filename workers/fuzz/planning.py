@@ -6,6 +6,7 @@ from dataclasses import replace
 from farm.client import CallError, Failure, Kind, Reply, Tool
 from farm.jsontext import Json, JsonObject
 from farm.meaning.profile import things_in
+from farm.sandbox.refusals import Refusal
 from farm.schema.splices import Word
 from workers.calls import Call
 from workers.fuzz.cases.plan import SubjectPlan
@@ -31,6 +32,7 @@ class RunnerLine:
         self.capabilities, self.redact = capabilities, runner.redact
         self.runner, self.calls = runner, 0
         self.new_code: tuple[Word, ...] | None = None
+        self.refused: Sequence[Refusal] = ()
         self._last_outage: Suspect | None = None
         self.costly: set[str] = set()
         """The tools to which a call crashed or stalled it."""
@@ -59,6 +61,7 @@ class RunnerLine:
         self.calls += sum(step.calls is not None for step in case.steps)
         observed = await self.runner.run(case)
         self.new_code = self._observer.words_found_by(case) if self._observer else None
+        self.refused = observed.transcript.refusals
         if observed.costly:
             self._last_outage = Suspect.of(case, observed)
             self.costly.add(case.subject or "")

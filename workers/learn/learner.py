@@ -13,6 +13,7 @@ from farm.meaning import Effect, clues
 from farm.meaning.profile import nouns_in, things_in
 from farm.meaning.replies import ErrorText
 from farm.meaning.roles import Role
+from farm.sandbox.refusals import Refusal, explain
 from workers.calls import NAME_PREFIX
 from workers.learn.arguments import Signature
 from workers.learn.choices import Chooser, Surroundings
@@ -236,7 +237,7 @@ class Learner:
     async def _try(self, lesson: Lesson, draft: Draft, succeeded_in: list[Playthrough]) -> Attempt:
         played = await self._session.having_played(self._knowledge.chain(draft.sources))
         if isinstance(played, Attempt):
-            return Attempt(None, None, f"a call that sets it up failed: {played.refusal}")
+            return Attempt(None, None, f"a call that sets it up failed: {played.refusal}", walls=played.walls)
         attempt = await lesson.witness.judge(draft, await self._session.attempt(lesson.call(draft), played))
         if attempt.refusal is None:
             succeeded_in.append(played)
@@ -291,12 +292,17 @@ class Learner:
         call, chain = lesson.call(draft), knowledge.chain(draft.sources)
         kept = chain[: len(chain) - lesson.repetition.used_up]
         teardown = self._cleaner.teardown(kept, lesson.name)
+        walls: list[Refusal] = []
         if refusal is not None:
             refusal = self._session.line.redact.excerpt(refusal.replace(self._session.stem, NAME_PREFIX))
+            # Its closest try may be one that the server refused before it came to the wall.
+            walls = [wall for each in lesson.attempts.values() for wall in each.walls]
+            refusal = self._session.line.redact(f"{explain(walls)}. It said: {refusal}") if walls else refusal
         return LearnedTool(
             call=call,
             effect=lesson.signature.effect,
             why_not=refusal,
+            blocked=next((wall.about for wall in walls if wall.kind == "blocked"), None),
             setup=tuple(knowledge.with_saves(chain, [call, *teardown])),
             used_up=lesson.repetition.used_up,
             needs_new_name=lesson.repetition.needs_new_name,

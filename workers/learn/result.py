@@ -16,6 +16,8 @@ class LearnedTool:
     effect: Effect
     why_not: str | None = None
     """The server's words, if no call succeeded."""
+    blocked: str | None = None
+    """The host for want of which it was not reached, since the sandbox blocked it."""
     setup: tuple[Call, ...] = ()
     used_up: int = 0
     """So many calls at the end of `setup` must be made again before each call, which uses up what they make."""
@@ -40,8 +42,3 @@ class Learned:
     error_text: ErrorText
     calls: int
     cut_short: str | None = None
-
-    @property
-    def loadable(self) -> dict[str, LearnedTool]:
-        """The tools whose calls may be made again and again."""
-        return {name: tool for name, tool in self.tools.items() if not tool.uses_up_anothers}

@@ -3,16 +3,18 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from farm.client import CallError, Failure, Kind, Reply, Tool
 from farm.jsontext import Json, JsonObject
-from farm.meaning.replies import ErrorText, limit_wait_secs
+from farm.meaning.replies import ErrorText, limit_wait_secs, tells_of_no_connection
+from farm.sandbox.refusals import Refusal
 from farm.schema.splices import Word
 from workers.calls import NAME_PREFIX, Call, Scope, new_tag
 from workers.learn.knowledge import Knowledge
 from workers.learn.line import LearningEnded, Line
+from workers.learn.walls import walls_behind
 
 Requester: TypeAlias = Callable[[Json], tuple[str, JsonObject] | None]
 """Turns arguments into a method and its params, for what is called like a tool and is not one."""
@@ -31,6 +33,8 @@ class Attempt:
     """Other arguments are not worth what this one cost, or would not help."""
     new_code: tuple[Word, ...] | None = None
     """As its line had it."""
+    walls: tuple[Refusal, ...] = ()
+    """What the sandbox refused, if that may be why it failed."""
 
 
 @dataclass(slots=True)
@@ -117,6 +121,11 @@ class LearningSession:
     async def call(self, name: str, arguments: Json) -> Attempt:
         for waits in range(_MAX_WAITS + 1):
             attempt, wait_secs = await self._call_once(name, arguments)
+            if attempt.walls and attempt.refusal is None:
+                # A check for updates, made once as the server starts, may have fallen into this call.
+                attempt, wait_secs = await self._call_once(name, arguments)
+            if attempt.walls:
+                return _walled(attempt)
             if wait_secs is None:
                 return attempt
             if waits < _MAX_WAITS:
@@ -147,12 +156,22 @@ class LearningSession:
         except CallError as error:
             failure = error.failure
             is_final = failure.status is None or failure.status in (401, 403)
-            attempt = Attempt(arguments, None, f"{failure.kind}: {failure.message}", is_final)
+            walls = walls_behind(self.line.refused, "", False)
+            attempt = Attempt(arguments, None, f"{failure.kind}: {failure.message}", is_final, walls=walls)
             return attempt, limit_wait_secs(failure, arguments)
         refusal = None if reply.ok else reply.describe()
         if reply.ok and isinstance(callee, Tool):
             refusal = self.error_text.in_reply(reply, {"name": name, "arguments": arguments})
+        walls = walls_behind(self.line.refused, refusal or reply.text, refusal is None)
         attempt = Attempt(
-            arguments, reply, refusal, reply.failure_kind is Kind.INPUT_REQUIRED, self.line.new_code
+            arguments, reply, refusal, reply.failure_kind is Kind.INPUT_REQUIRED, self.line.new_code, walls
         )
         return attempt, limit_wait_secs(Failure(Kind.TOOL_ERROR, refusal), arguments) if refusal else None
+
+
+def _walled(attempt: Attempt) -> Attempt:
+    """Other arguments may still get round a refused write, or a host that only telemetry wanted."""
+    if attempt.refusal is not None:
+        return replace(attempt, is_final=attempt.is_final or tells_of_no_connection(attempt.refusal))
+    said = attempt.reply.text if attempt.reply else ""
+    return replace(attempt, reply=None, refusal=said or "nothing", is_final=True)

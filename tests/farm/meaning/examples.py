@@ -166,3 +166,12 @@ PURPOSES = [
     ("get_post", "Posts are public.", "id", "", {"shared"}),
     ("get_post", "Your own posts, public or private.", "id", "", set()),
 ]
+
+# Successful replies, and whether each shows that the tool did its work.
+DATA = [
+    ("Sunny, 21 C", True),
+    ({"rows": [{"name": "Ada"}]}, True),
+    ("Done", False),
+    ("No results for page 1", False),
+    ({"rows": [], "count": 0, "ok": True, "page": 1, "status": "ok"}, False),
+]

@@ -4,9 +4,9 @@ import random
 import pytest
 
 from farm.errors import FarmError
-from farm.meaning.replies import ErrorText, asked_wait_secs, is_rate_limit
+from farm.meaning.replies import ErrorText, asked_wait_secs, holds_data, is_rate_limit
 from farm.protocol.messages import Reply
-from tests.farm.meaning.examples import ERRORS, LIMITS, SUCCESSES
+from tests.farm.meaning.examples import DATA, ERRORS, LIMITS, SUCCESSES
 from workers.fuzz.cases.steps import Step
 from workers.fuzz.execute.transcript import Exchange
 from workers.fuzz.oracles.symptom import Contracts
@@ -54,6 +54,11 @@ def test_the_storm_and_the_fuzzer_read_a_reply_alike(name):
         assert Contracts([]).served(exchange) == (words is None), text
         assert exchange.rate_limited == is_rate_limit(words or ""), text
     assert words
+
+
+@pytest.mark.parametrize(("reply", "expected"), DATA)
+def test_data_is_told_from_an_empty_result(reply, expected):
+    assert holds_data(as_text(reply)) == expected
 
 
 def test_an_error_that_quotes_us_is_still_one():

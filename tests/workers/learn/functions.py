@@ -16,7 +16,7 @@ class Refusal(Exception):
 
 
 class FunctionServer:
-    launches, new_code, on_call = 0, None, None
+    launches, new_code, on_call, refused = 0, None, None, ()
 
     def __init__(self, **methods):
         """`methods` gives the result of other requests, as in `resources_list=lambda params: {...}`."""
