@@ -18,8 +18,10 @@ class Overlays:
     def __init__(self, launch: Launch, scratch: str, plan: Plan) -> None:
         needed = _needed_folders(launch)
         table = mounts.read_mounts()
-        covers = enumerate(mounts.covers(needed, table))
-        overlays = [_overlay(cover, needed, os.path.join(scratch, str(number))) for number, cover in covers]
+        overlays = []
+        for number, cover in enumerate(mounts.covers(needed, table)):
+            with contextlib.suppress(FileNotFoundError):  # Others remove their temporary folders at any time.
+                overlays.append(_overlay(cover, needed, os.path.join(scratch, str(number))))
         # A container that hides a part of /proc lets us mount no other, and the old one has the old pids.
         is_masked = any(point.startswith("/proc/") and "binfmt_misc" not in point for point in table)
         self.plan = plan._replace(overlays=overlays, own_pids=not is_masked)
@@ -83,11 +85,12 @@ def _stand_in(folder: str, lower: str) -> list[str]:
         made = os.path.join(lower, entry.name)
         if entry.name.startswith(SCRATCH_PREFIX):
             continue
-        if entry.is_symlink() or (entry.is_file() and _is_small_and_readable(entry)):
-            shutil.copy2(entry, made, follow_symlinks=False)
-            continue
-        (os.mkdir if entry.is_dir() else os.mknod)(made)
-        others.append(entry.path)
+        with contextlib.suppress(FileNotFoundError):
+            if entry.is_symlink() or (entry.is_file() and _is_small_and_readable(entry)):
+                shutil.copy2(entry, made, follow_symlinks=False)
+            else:
+                (os.mkdir if entry.is_dir() else os.mknod)(made)
+                others.append(entry.path)
     return others
 
 

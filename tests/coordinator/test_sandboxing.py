@@ -150,7 +150,7 @@ def test_users_share_a_launched_http_server_which_is_started_again(tmp_path):
     report = run("storm", *load, *launched_at_url("short_lived"), cwd=tmp_path).report
     [restarted] = [each["message"] for each in report["warnings"] if each["code"] == "server-restarted"]
     assert report["sandbox"]["contained"] and "status 4" in restarted
-    assert report["total"]["requests"] > report["total"]["errors"]
+    assert report["total"]["count"] > report["total"]["errors"]
 
 
 def test_a_port_that_is_taken_is_not_mistaken_for_the_launched_server(store):
@@ -175,9 +175,11 @@ def test_a_capacity_search(sandboxed, tmp_path):
 @pytest.mark.thorough
 @pytest.mark.ray
 def test_each_actors_changes_reach_the_report(sandboxed, tmp_path):
-    report = sandboxed("storm", "--requests", 20, "--actors", 2, "--json", "-").report
-    launchers = {f"work/{actor['pid']}.launcher" for actor in report["actors"]}
-    assert len(launchers) == 2 and launchers <= changed(report, tmp_path).keys()
+    report = sandboxed(
+        "storm", "--requests", 20, "--actors", 2, "--env", "NAME_LAUNCHES=1", "--json", "-"
+    ).report
+    # One launch was for learning.
+    assert len([path for path in changed(report, tmp_path) if path.endswith(".launch")]) == 3
 
 
 @pytest.mark.parametrize("on_target", [False, True])

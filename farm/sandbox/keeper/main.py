@@ -52,7 +52,12 @@ class Keeper:
         ours, theirs = socket.socketpair(
             type=socket.SOCK_SEQPACKET if sys.platform == "linux" else socket.SOCK_STREAM
         )
-        child = self._fork(lambda: self._prepare(plan, theirs))
+
+        def prepare() -> None:
+            ours.close()  # So that it sees us give up.
+            self._prepare(plan, theirs)
+
+        child = self._fork(prepare)
         theirs.close()
         _let_go_of_pipes()
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -64,9 +69,10 @@ class Keeper:
             if plan.method in seccomp.METHODS and (listeners := socket.recv_fds(ours, 1, 1)[1]):
                 self._guard(plan, listeners[0])
             ours.recv(1)  # It closes as the server's program is loaded, or after the reason why not.
-            self.tell("started", self._server)
+            self.tell(*(("started", self._server) if self._server else ("failed", "its process ended early")))
         except OSError as error:
             self.tell("failed", _reason(error))
+        ours.close()
 
     def _guard(self, plan: Plan, listener: int) -> None:
         handlers = NetworkWall(plan, self.tell).handlers | processes.SignalWall(self.tell).handlers
@@ -80,7 +86,7 @@ class Keeper:
             return pid
         try:
             work()
-        except (OSError, ValueError) as error:
+        except Exception as error:
             self.tell("failed", _reason(error))
         finally:
             os._exit(0)
@@ -142,10 +148,10 @@ def _let_go_of_pipes() -> None:
         os.dup2(nothing, standard)
 
 
-def _reason(error: OSError | ValueError) -> str:
+def _reason(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{os.fsdecode(error.filename)}: {error.strerror}"
-    return str(error)
+    return str(error) or type(error).__name__
 
 
 def main(control: int, scratch: str) -> None:

@@ -1,5 +1,6 @@
 """A machine of the server's own: the real files under overlays, and no other process, device or network."""
 
+import contextlib
 import fcntl
 import os
 import socket
@@ -21,6 +22,7 @@ _NEW_MOUNTS, _NEW_IPC, _NEW_USERS, _NEW_PIDS, _NEW_NETWORK = 1 << 17, 1 << 27, 1
 _NO_PROGRAMS, _BIND, _RECURSIVE, _PRIVATE = 2 | 4 | 8, 1 << 12, 1 << 14, 1 << 18
 _MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE = 442, -100, 0x8000
 _SET_INTERFACE_FLAGS, _SET_INTERFACE_ADDRESS = 0x8914, 0x8916
+_UNLESS_GONE = contextlib.suppress(FileNotFoundError)  # Others remove their temporary folders at any time.
 
 
 def unshare(plan: Plan) -> None:
@@ -45,23 +47,29 @@ def furnish(plan: Plan, scratch: str) -> None:
     sockets = [*plan.our_sockets, *(address.host for address in plan.allowed if address.host[0] == "/")]
     on_top = [*(path for overlay in plan.overlays for path in overlay.read_only), *sockets]
     layers = [path for each in plan.overlays for path in (each.lower, each.upper, each.work)]
-    # Opened first, since the mounts hide them.
-    paths = filter(os.path.exists, (*layers, *on_top, *DEVICES))
-    real = {path: f"/proc/self/fd/{os.open(path, os.O_PATH)}" for path in paths}
-    for each in plan.overlays:
+    real = {}
+    for path in (*layers, *on_top, *DEVICES):  # Opened first, since the mounts hide them.
+        with _UNLESS_GONE:
+            real[path] = f"/proc/self/fd/{os.open(path, os.O_PATH)}"
+    mounted = []
+    for each in (each for each in plan.overlays if each.lower in real):
         options = (
             f"userxattr,lowerdir={real[each.lower]},upperdir={real[each.upper]},workdir={real[each.work]}"
         )
-        _mount(each.folder, "overlay", options=options)
+        with _UNLESS_GONE:
+            _mount(each.folder, "overlay", options=options)
+            mounted.append(each.folder)
         for path in filter(real.__contains__, each.read_only):
-            _bind(real[path], path)
+            with _UNLESS_GONE:
+                _bind(real[path], path)
     for path in filter(real.__contains__, sockets):
         _bind(real[path], path)
     if os.path.exists(scratch):  # An overlay fails whoever looks into its own upper folder.
         _mount(scratch, "tmpfs")
     _set_read_only("/", True)
-    for each in plan.overlays:
-        _set_read_only(each.folder, False)
+    for folder in mounted:
+        with _UNLESS_GONE:
+            _set_read_only(folder, False)
     _make_devices({path: real[path] for path in DEVICES if path in real})
     if plan.own_pids:
         _mount("/proc", "proc", flags=_NO_PROGRAMS)

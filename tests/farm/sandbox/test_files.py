@@ -216,3 +216,13 @@ async def test_a_missing_program_and_a_bad_method_are_named(method):
         await ServerProcess.start(Stdio(["no-such-server"], sandbox=method), print, print)
     with pytest.raises(FarmError, match="sandbox must be"):
         Stdio(["cat"], sandbox="copy")
+
+
+@needs_overlay
+async def test_a_folder_that_is_removed_during_the_launch_is_done_without(work, tmp_path, monkeypatch):
+    def covers_of_a_moment(*_):
+        yield from (Cover(str(folder), has_mounts=False) for folder in (fill(tmp_path / "brief"), work))
+        shutil.rmtree(tmp_path / "brief")
+
+    monkeypatch.setattr("farm.sandbox.mounts.covers", covers_of_a_moment)
+    assert await launched("rm gone", cwd=str(work), sandbox="overlay") == ("", [("deleted", f"{work}/gone")])

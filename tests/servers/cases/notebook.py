@@ -2,11 +2,13 @@
 
 import os
 import signal
+import uuid
 from pathlib import Path
 
 from small import Server
 
 NOTES, JOURNAL = Path("notes.txt"), Path.home() / "journal"
+LAUNCH = uuid.uuid4().hex if os.environ.get("NAME_LAUNCHES") else "each"
 assert NOTES.read_text() == "mine\n", "an earlier launch's writes are still here"
 
 
@@ -14,7 +16,7 @@ def add_note(title):
     with NOTES.open("a", errors="replace") as notes:
         notes.write(title[:80] + "\n")
     JOURNAL.touch()
-    Path(f"{os.getppid()}.launcher").touch()
+    Path(f"{LAUNCH}.launch").touch()
     if "\0" in title:
         os.kill(os.getpid(), signal.SIGKILL)
     return "Saved"
