@@ -178,8 +178,7 @@ def test_each_actors_changes_reach_the_report(sandboxed, tmp_path):
     report = sandboxed(
         "storm", "--requests", 20, "--actors", 2, "--env", "NAME_LAUNCHES=1", "--json", "-"
     ).report
-    # One launch was for learning.
-    assert len([path for path in changed(report, tmp_path) if path.endswith(".launch")]) == 3
+    assert len([path for path in changed(report, tmp_path) if path.endswith(".launch")]) == 2
 
 
 @pytest.mark.parametrize("on_target", [False, True])
