@@ -107,7 +107,8 @@ class ServerProcess:
             )
         if refusals := self.refusals_since(said=stderr):
             text += f"\nIt may be because {redact(explain(refusals))}."
-        if self._in_sandbox:
+        # Behind a socket's path is another program, such as Docker's, which would run it uncontained anyway.
+        if self._in_sandbox and not any(each.kind == "blocked" and each.about[0] != "/" for each in refusals):
             text += (
                 "\nA command that needs what is outside the sandbox, as docker run and ssh do, takes "
                 "--no-sandbox. Only tools that read are then called, unless you add --allow-writes."

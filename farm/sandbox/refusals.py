@@ -11,6 +11,7 @@ _FILE_WALLS = re.compile(
     r"|value too large for defined data type(?=(?::|, \w+) ')",  # With no path, it is about a number.
     re.I,
 )
+_MOST_NAMED = 3
 _DEEDS = {
     "blocked": "blocked a connection to {}",
     "write": "refused a write to {}",
@@ -24,9 +25,6 @@ class Refusal(NamedTuple):
     kind: str
     about: str
 
-    def __str__(self) -> str:
-        return _DEEDS[self.kind].format(self.about)
-
 
 def refusals_in(text: str) -> list[Refusal]:
     """What a sandboxed server's own words show."""
@@ -36,8 +34,13 @@ def refusals_in(text: str) -> list[Refusal]:
 def explain(refusals: Iterable[Refusal]) -> str:
     """A sentence without its full stop: what was refused, and the flags that let it through."""
     distinct = list(dict.fromkeys(refusals))
-    first, more = distinct[:3], f" and {len(distinct) - 3} more" * (len(distinct) > 3)
-    flags = "--no-sandbox"
-    if all(refusal.kind == "blocked" for refusal in first):
-        flags = " ".join(f"--allow-host {shlex.quote(refusal.about)}" for refusal in first)
-    return f"the sandbox {' and '.join(map(str, first))}{more}; {flags} lets that through"
+    kind = distinct[0].kind
+    named = [refusal.about for refusal in distinct if refusal.kind == kind]
+    shown = named[:_MOST_NAMED]
+    deed = _DEEDS[kind].format(", ".join(shown) + f" and {len(named) - len(shown)} more" * (named != shown))
+    flags = (
+        " ".join(f"--allow-host {shlex.quote(host)}" for host in shown)
+        if kind == "blocked"
+        else "--no-sandbox"
+    )
+    return f"the sandbox {deed}; {flags} lets that through"

@@ -4,7 +4,7 @@ import platform
 import shutil
 import sys
 
-from tests.bench import crowds, fuzzing, release, scale, sdks, startup, throughput
+from tests.bench import crowds, fuzzing, release, sandbox, scale, sdks, startup, throughput
 from tests.bench.rig import CORES, SECS, TURNS
 
 SECTIONS = {
@@ -33,6 +33,7 @@ SECTIONS = {
         fuzzing.validating,
         fuzzing.fuzzing_actors,
         startup.startup,
+        sandbox.sandbox,
     )
 }
 

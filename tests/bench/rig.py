@@ -121,7 +121,7 @@ def behind_nginx(url):
     ca = trustme.CA()
     ca.cert_pem.write_to_path(SCRATCH / "ca.pem")
     ca.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(SCRATCH / "server.pem")
-    plain, secure = _free_port(), _free_port()
+    plain, secure = free_port(), free_port()
     temporary = "".join(
         f"{kind}_temp_path {SCRATCH};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     )
@@ -198,7 +198,7 @@ def revision_for(options):
     return "2025-11-25" if "legacy" in options else MODERN
 
 
-def _free_port():
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]

@@ -5,6 +5,7 @@ import select
 import shlex
 import socket
 import sys
+import tempfile
 
 import psutil
 import pytest
@@ -123,11 +124,12 @@ def test_what_the_walls_cause_is_no_finding_and_a_real_crash_beside_them_is(stor
     assert "get_or_die" in excused and "get_or_wait" in excused and "search" not in excused
 
 
-def test_a_command_that_needs_the_outside_is_told_how_to_go_on(store, tmp_path):
-    client = f"import socket; socket.create_connection(('127.0.0.1', {store[1]}))"
-    outcome = run("tools", "--stdio", "--", sys.executable, "-c", client, cwd=tmp_path)
-    assert outcome.code == 2 and f"--allow-host 127.0.0.1:{store[1]}" in outcome.stderr
-    assert "--no-sandbox" in outcome.stderr
+def test_a_command_that_needs_a_daemon_is_told_how_to_go_on():
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as daemon:
+        daemon.bind(path := f"{folder}/daemon.sock")
+        client = f"import socket; socket.socket(socket.AF_UNIX).connect({path!r})"
+        outcome = run("tools", "--stdio", "--", sys.executable, "-c", client)
+    assert outcome.code == 2 and f"--allow-host {path}" in outcome.stderr and "--no-sandbox" in outcome.stderr
 
 
 def launched_at_url(habit):
