@@ -88,7 +88,7 @@ def _stand_in(folder: str, lower: str) -> list[str]:
         with contextlib.suppress(FileNotFoundError):
             if entry.is_symlink() or (entry.is_file() and _is_small_and_readable(entry)):
                 shutil.copy2(entry, made, follow_symlinks=False)
-            else:
+            elif entry.is_dir() or entry.is_file():  # A pipe would lead to another process.
                 (os.mkdir if entry.is_dir() else os.mknod)(made)
                 others.append(entry.path)
     return others
