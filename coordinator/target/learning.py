@@ -71,8 +71,10 @@ def surroundings_of(target: Target) -> Surroundings:
         return Surroundings()
     folder = os.path.abspath(server.cwd or ".")
     files = list(islice(_files_in(folder), _MAX_FILES))
-    # In a copy, the folder's own path would lead out of the sandbox.
-    return Surroundings(None if server.sandbox in ("landlock", "seatbelt") else folder, files)
+    # These methods give each launch its own copy. The folder's own path would lead out of it.
+    return Surroundings(
+        {"landlock": "/proc/self/cwd", "seatbelt": None}.get(str(server.sandbox), folder), files
+    )
 
 
 def _files_in(folder: str) -> Iterator[str]:

@@ -136,6 +136,8 @@ class Confined:
 
     name: str
     scratch: Path
+    namespaces: bool = True
+    """Whether an ordinary user may make them. Ubuntu 24.04 and containers deny that."""
 
     @property
     def work(self):
@@ -170,6 +172,7 @@ class Confined:
                 *("--bind", self.scratch, self.scratch, "--chdir", self.work),
                 *("--tmpfs", "/mnt", "--bind", self.work, "/mnt/vault"),  # For a server that shuns /tmp.
                 *("--unshare-net", "--unshare-pid", "--unshare-ipc", "--die-with-parent", "--clearenv"),
+                *(() if self.namespaces else ("--unshare-user", "--disable-userns")),
                 *(word for variable in variables.items() for word in ("--setenv", *variable)),
                 *words,
             )
@@ -179,19 +182,22 @@ class Confined:
         """The command that runs `gauntlet-farm` with these flags against the server."""
         return self.confine(program, *flags, "--stdio", "--", *self.server_command)
 
+    def run(self, *flags, program=COMMAND):
+        command = self.command(*flags, "--quiet", "--json", "-", program=program)
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
     def report(self, *flags, program=COMMAND):
         """The JSON report, or None if the run made none."""
-        command = self.command(*flags, "--quiet", "--json", "-", program=program)
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        done = self.run(*flags, program=program)
         return json.loads(done.stdout) if done.stdout else None
 
 
 @contextlib.contextmanager
-def confined(name):
+def confined(name, namespaces=True):
     """A fresh scratch folder each time. `GAUNTLET_FARM_KEEP=1` keeps it, to look into."""
     scratch = Path(tempfile.mkdtemp(prefix="gf-"))
     try:
-        server = Confined(name, scratch)
+        server = Confined(name, scratch, namespaces)
         for folder in (server.work, server.home, scratch / "tmp"):
             folder.mkdir()
         subprocess.run(server.confine("sh", "-ec", SERVERS[name].files), check=True)

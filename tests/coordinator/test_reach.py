@@ -9,6 +9,7 @@ from collections import Counter
 
 import pytest
 
+from coordinator.api import Stdio, StormOptions, storm
 from tests.support import SERVERS, case, needs_overlay, outcome_of, run, serving, start, wait_until
 
 TRACKER = [sys.executable, str(SERVERS / "cases" / "reachable.py")]
@@ -119,6 +120,16 @@ def test_a_tool_that_needs_a_blocked_host_is_not_reached(job):
         tracked = run(*job, "--tool", "get_tracked", "--min-reach", 100, "--stdio", "--", *command)
     assert (outcome.code, tracked.code) == (2, 0) and "--args" not in outcome.stderr
     assert " ".join(outcome.stderr.split()).count(f":{port} lets that through. It said") >= len(walled)
+
+
+def test_a_tool_that_wants_an_absolute_path_is_reached_in_any_sandbox(sandbox_method, tmp_path):
+    if sandbox_method == "seatbelt":
+        pytest.skip("no absolute path names the copy of every launch")
+    with socket.create_server(("127.0.0.1", 0)) as store:
+        command = [sys.executable, str(SERVERS / "cases" / "walled.py"), str(store.getsockname()[1])]
+        target = Stdio(command, cwd=str(tmp_path), sandbox=sandbox_method)
+        report = storm(target, StormOptions(tools=["create_file"], requests=3, learn=True))
+    assert (report.sandbox.method, report.total.errors, list(tmp_path.iterdir())) == (sandbox_method, 0, [])
 
 
 SCENARIO = """

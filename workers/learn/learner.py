@@ -297,7 +297,13 @@ class Learner:
             refusal = self._session.line.redact.excerpt(refusal.replace(self._session.stem, NAME_PREFIX))
             # Its closest try may be one that the server refused before it came to the wall.
             walls = [wall for each in lesson.attempts.values() for wall in each.walls]
-            refusal = self._session.line.redact(f"{explain(walls)}. It said: {refusal}") if walls else refusal
+            refusal = (
+                self._session.line.redact(
+                    f"{explain(walls).replace(self._session.stem, NAME_PREFIX)}. It said: {refusal}"
+                )
+                if walls
+                else refusal
+            )
         return LearnedTool(
             call=call,
             effect=lesson.signature.effect,
