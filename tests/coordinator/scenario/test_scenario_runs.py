@@ -11,7 +11,14 @@ from tests.support import MOCK, PYTHON_SDK, ROOT, run, serving
 
 
 def shop(folder):
-    return ["--stdio", "--", sys.executable, Path(__file__).with_name("shop.py"), folder / "served"]
+    return [
+        "--no-sandbox",
+        "--stdio",
+        "--",
+        sys.executable,
+        Path(__file__).with_name("shop.py"),
+        folder / "served",
+    ]
 
 
 def served(folder):
