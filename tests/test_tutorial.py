@@ -31,4 +31,4 @@ def test_each_command_prints_what_the_tutorial_shows(tmp_path):
             status = done.returncode
             expected = (re.escape(line).replace("…", ".*") for line in shown.splitlines() if line != "…")
             assert re.search("^" + r"\n(?:.*\n)*?".join(expected) + "$", done.stdout, re.M), done
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["fuzz.json", "fuzz.xml", "server.py"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["fuzz.json", "server.py"]

@@ -7,7 +7,7 @@ from typer.core import TyperCommand
 
 from coordinator.cli.flags import CREDENTIALS, FARM, REPORTS, TARGET
 
-_SERVER = "--stdio --http --config --bearer-env --allow-writes --tool --args"
+_SERVER = "--stdio --http --config --bearer-env --allow-writes --allow-host --tool --args"
 _GATES = "--threshold-p95-ms --max-error-rate"
 EVERYDAY = {
     "storm": f"{_SERVER} --duration-secs --concurrency --rate --users {_GATES} --json --html".split(),

@@ -21,8 +21,7 @@ from coordinator.storm.soak.phase import Soak, steady_seconds
 from coordinator.storm.soak.server_watch import watching_server
 from coordinator.storm.users import assign_sessions, check_identities, plan_users
 from coordinator.storm.verdict import conclude, judge
-from farm.client import Http
-from farm.errors import FarmError
+from farm.client import FarmError, Http, Stdio
 from workers.storm.delta import HANDSHAKE_ROW
 
 _TOKEN_REFUSED = (
@@ -34,6 +33,8 @@ _TOKEN_REFUSED = (
 @published
 async def run_storm(run: Run[StormOptions]) -> StormReport:
     options = run.options
+    if options.against and not isinstance(options.against, Stdio):
+        run.contained = False  # A baseline at a URL gets the same calls, and no sandbox.
     scenario = scenario_of(run, options.scenario)
     crowd = plan_users(run, scenario)
     stages = loads.stages_of(options, scenario)

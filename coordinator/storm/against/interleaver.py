@@ -66,11 +66,11 @@ async def plan_against(run: Run[StormOptions], planned: Planned) -> tuple[Planne
 async def _survey(run: Run[StormOptions], target: Target) -> Survey:
     """It gets the target's credentials, and a launched one the target's sandbox."""
     run.redact.add(*target.secrets())
-    if isinstance(target, Stdio) and (ours := run.target.launch) and ours.sandbox:
-        target = await run.installed(replace(target, sandbox=ours.sandbox, allow_hosts=ours.allow_hosts))
     baseline = copy.copy(run)
-    baseline.target = target
     try:
+        if isinstance(target, Stdio) and (ours := run.target.launch) and ours.sandbox:
+            target = await run.installed(replace(target, sandbox=ours.sandbox, allow_hosts=ours.allow_hosts))
+        baseline.target = target
         async with surveying(baseline) as (found, _):
             return found
     except FarmError as error:

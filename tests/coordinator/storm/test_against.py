@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from coordinator.compare.paired import Pairs, _student_t
-from tests.support import case, run
+from tests.support import PYTHON_SDK, case, run, serving
 from workers.storm.delta import Tally
 
 TOOLS = {"quick": 5, "slow": 50}
@@ -117,3 +117,11 @@ def test_a_server_that_stops_is_named(baseline, target, code, words):
 def test_a_bad_baseline_is_explained(flags, message):
     outcome = run("storm", *flags, "--stdio", "--", *case("healthy"))
     assert outcome.code == 2 and message in outcome.stderr
+
+
+def test_a_running_baseline_gets_no_writes_although_the_target_is_sandboxed():
+    with serving(*PYTHON_SDK, "--http", 0) as url:
+        flags = ("--no-learn", "--duration-secs", 0.5, "--json", "-")
+        report = run("storm", *flags, "--against", url, "--stdio", "--", *PYTHON_SDK).report
+    assert "--include-destructive" in [each["needs"] for each in report["skipped_tools"]]
+    assert report["total"]["count"] and not report["sandbox"]["contained"]

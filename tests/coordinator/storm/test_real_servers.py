@@ -26,7 +26,7 @@ def assert_clean(outcome, transport, calls=120):
 def test_over_stdio(name):
     outcome = run("storm", "--requests", 120, "--json", "-", "--stdio", "--", *SERVERS[name])
     assert_clean(outcome, "stdio")
-    assert len(outcome.report["skipped_tools"]) == (name != "mock")
+    assert outcome.report["sandbox"]["contained"] and not outcome.report["skipped_tools"]
 
 
 @pytest.mark.parametrize(("name", "flag"), [*((name, "--http") for name in SERVERS), ("python", "--sse")])
@@ -37,7 +37,7 @@ def test_over_http(name, flag):
 
 def test_one_actor_launches_its_server_once(tmp_path):
     command = ["sh", "-c", 'echo $$ >> "$0"; exec "$@"', tmp_path / "launches", *MOCK]
-    report = run("storm", "--requests", 8, "--json", "-", "--stdio", "--", *command).report
+    report = run("storm", "--no-sandbox", "--requests", 8, "--json", "-", "--stdio", "--", *command).report
     [pid] = (tmp_path / "launches").read_text().split()
     assert (report["total"]["count"], report["handshake"]["count"], is_running(int(pid))) == (8, 1, False)
 

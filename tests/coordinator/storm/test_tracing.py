@@ -74,6 +74,7 @@ def test_a_plain_storm_finds_its_slowest_calls_and_sends_no_trace(tmp_path):
         "storm",
         "--requests",
         400,
+        "--no-sandbox",
         "--tool",
         "search",
         "--json",

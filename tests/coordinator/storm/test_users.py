@@ -196,7 +196,7 @@ def test_the_search_for_users_ends_within_four_percent(most):
 )
 def test_what_cannot_go_together_is_refused_before_any_load(options, said):
     with pytest.raises(FarmError, match=said):
-        storm(Stdio(["no-such-server"]), StormOptions(**options))
+        storm(Stdio(["false"]), StormOptions(**options))
 
 
 @pytest.mark.thorough
