@@ -51,10 +51,11 @@ async def learn(
 
     learned = await Learner(syllabus, line, on_progress).learn()
     if learned.cut_short:
-        left = plural(len(tools) - len(learned.tools), "tool")
+        untried = len(tools) - len(learned.tools)
+        left = f"with {plural(untried, 'tool')} not tried" if untried else "early"
         flag = "--learn-secs" if run.options.learn_secs <= secs else "--duration-secs"
         more = f" {flag} allows more time." if "limit" in learned.cut_short else ""
-        run.warn("learning-cut-short", f"Learning ended with {left} not tried, as {learned.cut_short}.{more}")
+        run.warn("learning-cut-short", f"Learning ended {left}, as {learned.cut_short}.{more}")
     return learned
 
 

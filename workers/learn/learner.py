@@ -94,16 +94,20 @@ class Learner:
             finally:
                 await finishing
         tools = {each.signature.tool.name: self._outcome(each) for each in self._lessons if each.tried}
+        if cut_short and (host := self._host_of_most()):
+            why = f"it was not tried, since most tools failed where {explain([Refusal('blocked', host)])}"
+            for each in (each for each in self._lessons if not each.tried):
+                tools[each.signature.tool.name] = LearnedTool(
+                    each.call(Draft(each.signature)), each.signature.effect, why, host
+                )
         in_order = {tool.name: tools[tool.name] for tool in self._syllabus.tools if tool.name in tools}
         return Learned(in_order, self._session.error_text, self._session.calls, cut_short)
 
     async def _prepare(self) -> None:
         for tool in self._syllabus.tools:
             await asyncio.sleep(0)
-            name, signature = (
-                self._knowledge.identifier(tool.name),
-                Signature(tool, self._syllabus.seed, self._things),
-            )
+            signature = Signature(tool, self._syllabus.seed, self._things)
+            name = self._knowledge.identifier(tool.name)
             new_name = self._knowledge.identifier(f"{name}_new")
             self._lessons.append(Lesson(signature, name, new_name, Witness(self._session)))
         self._lessons.sort(
@@ -192,6 +196,8 @@ class Learner:
         state, tool = (len(self._knowledge.calls), if_ready), lesson.signature.tool
         if lesson.settled or lesson.searched_with == state:
             return False
+        if self._session.secs_at_walls > self._syllabus.secs / 4 and (host := self._host_of_most()):
+            raise LearningEnded(f"most tools wait for {host}, which the sandbox blocks")
         await asyncio.sleep(0)
         chooser = Chooser(
             PathStyle(lesson.signature, self._folders(), self._file_type), lesson.new_name, self._knowledge
@@ -275,6 +281,11 @@ class Learner:
         elif lesson.signature.effect.makes:
             knowledge.add_copy(name)
 
+    def _host_of_most(self) -> str | None:
+        """A blocked host that most of the tools tried so far need."""
+        hosts = Counter(_host_in(each.walls) for each in self._lessons if each.tried)
+        return next((host for host, tools in hosts.items() if 2 * tools > hosts.total()), None)
+
     def _folders(self) -> list[str]:
         """Where new files may go: the server's own folder, and those that it names."""
         named = (
@@ -292,23 +303,16 @@ class Learner:
         call, chain = lesson.call(draft), knowledge.chain(draft.sources)
         kept = chain[: len(chain) - lesson.repetition.used_up]
         teardown = self._cleaner.teardown(kept, lesson.name)
-        walls: list[Refusal] = []
         if refusal is not None:
-            refusal = self._session.line.redact.excerpt(refusal.replace(self._session.stem, NAME_PREFIX))
-            # Its closest try may be one that the server refused before it came to the wall.
-            walls = [wall for each in lesson.attempts.values() for wall in each.walls]
-            refusal = (
-                self._session.line.redact(
-                    f"{explain(walls).replace(self._session.stem, NAME_PREFIX)}. It said: {refusal}"
-                )
-                if walls
-                else refusal
-            )
+            redact, stem = self._session.line.redact, self._session.stem
+            refusal = redact.excerpt(refusal.replace(stem, NAME_PREFIX))
+            if lesson.walls:
+                refusal = redact(f"{explain(lesson.walls).replace(stem, NAME_PREFIX)}. It said: {refusal}")
         return LearnedTool(
             call=call,
             effect=lesson.signature.effect,
             why_not=refusal,
-            blocked=next((wall.about for wall in walls if wall.kind == "blocked"), None),
+            blocked=_host_in(lesson.walls),
             setup=tuple(knowledge.with_saves(chain, [call, *teardown])),
             used_up=lesson.repetition.used_up,
             needs_new_name=lesson.repetition.needs_new_name,
@@ -316,6 +320,10 @@ class Learner:
             variants=lesson.variants,
             uses_up_anothers=refusal is None and draft.uses_up_anothers,
         )
+
+
+def _host_in(walls: Sequence[Refusal]) -> str | None:
+    return next((wall.about for wall in walls if wall.kind == "blocked"), None)
 
 
 def _references(signature: Signature) -> int:

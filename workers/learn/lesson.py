@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from farm.jsontext import JsonObject
 from farm.meaning import Effect
+from farm.sandbox.refusals import Refusal
 from workers.calls import Call
 from workers.learn.arguments import Signature
 from workers.learn.drafts import Draft
@@ -31,6 +32,11 @@ class Lesson:
     @property
     def reached(self) -> bool:
         return self.tried is not None and self.tried.attempt.refusal is None
+
+    @property
+    def walls(self) -> list[Refusal]:
+        """From all its tries, since the closest may be one that the server refused before it came to a wall."""
+        return [] if self.reached else [wall for each in self.attempts.values() for wall in each.walls]
 
     def call(self, draft: Draft) -> Call:
         writes = self.signature.effect is not Effect.READS

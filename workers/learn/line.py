@@ -1,17 +1,15 @@
 """How the learner's requests get to a server that may crash under them."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
-from farm.client import CallError, Client, ConnectError, Failure, Kind, Reply, Tool
+from farm.client import CallError, Client, ConnectError, Kind, Reply, Tool
 from farm.jsontext import Json, JsonObject
 from farm.redaction import Redactor
 from farm.sandbox.refusals import Refusal
 from farm.schema.splices import Word
 
 _MAX_SILENCES = 3
-_WAIT_AT_A_WALL_SECS = 0.5
 
 
 class LearningEnded(Exception):
@@ -45,8 +43,6 @@ class ClientLine:
         self.launches = self._silences = 0
         self.new_code: tuple[Word, ...] | None = None
         self.refused: Sequence[Refusal] = ()
-        self._waited_for: set[Refusal] = set()
-        """Those after which a call got no reply."""
         self._client, self._reconnect = client, reconnect
 
     async def call(self, tool: Tool, arguments: Json) -> Reply:
@@ -61,26 +57,19 @@ class ClientLine:
             await self._client.close()
 
     async def _watched(self, sending: Awaitable[Reply]) -> Reply:
-        client, mark, task = self._client, self._client.walls_mark(), asyncio.ensure_future(sending)
+        client, mark = self._client, self._client.walls_mark()
         try:
-            while self._waited_for and not (await asyncio.wait([task], timeout=_WAIT_AT_A_WALL_SECS))[0]:
-                if self._waited_for.intersection(client.refusals_since(mark)):
-                    raise CallError(Failure(Kind.TIMEOUT, "it waits, as an earlier call did in vain"))
-            reply = await task
+            reply = await sending
         except CallError as error:
             self.refused = client.refusals_since(mark)
             if (error.failure.status or 502) >= 502:
                 await self._recover(error)
             raise
-        finally:
-            if not task.cancel() and not task.cancelled():
-                task.exception()  # One that we gave up on failed when its server was stopped.
         self.refused, self._silences = client.refusals_since(mark, "" if reply.ok else reply.text[:2000]), 0
         return reply
 
     async def _recover(self, error: CallError) -> None:
         self._silences += not self.refused
-        self._waited_for.update(self.refused if error.failure.kind == Kind.TIMEOUT else ())
         if self._client.process and error.failure.kind in (Kind.SERVER_EXITED, Kind.TIMEOUT):
             await self._client.close()
             self.launches += 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
@@ -54,7 +55,7 @@ class LearningSession:
         error_text: ErrorText,
     ) -> None:
         self.line, self.error_text = line, error_text
-        self.calls = 0
+        self.calls, self.secs_at_walls = 0, 0.0
         self.is_stopping = False
         """The next call raises LearningEnded."""
         self._may_stop = True
@@ -120,11 +121,13 @@ class LearningSession:
 
     async def call(self, name: str, arguments: Json) -> Attempt:
         for waits in range(_MAX_WAITS + 1):
+            began = time.monotonic()
             attempt, wait_secs = await self._call_once(name, arguments)
             if attempt.walls and attempt.refusal is None:
                 # A check for updates, made once as the server starts, may have fallen into this call.
                 attempt, wait_secs = await self._call_once(name, arguments)
             if attempt.walls:
+                self.secs_at_walls += time.monotonic() - began
                 return _walled(attempt)
             if wait_secs is None:
                 return attempt

@@ -1,8 +1,10 @@
 import asyncio
+import time
 from itertools import count
 
 import pytest
 
+from farm.sandbox.refusals import Refusal
 from tests.workers.learn.functions import FunctionServer, reached
 
 THE_USERS = {".", "/work", "diary.txt", "/work/diary.txt", "main", "inbox", "1", 1, 0, 2}
@@ -149,3 +151,12 @@ async def test_wherever_learning_is_interrupted_what_it_made_is_deleted(by_name)
         with pytest.raises(asyncio.CancelledError):
             await learning
         assert list(notes) == ["n-0"], f"after {calls} calls of {server.sent}"
+
+
+async def test_where_most_tools_wait_for_a_blocked_host_the_rest_are_not_waited_for():
+    server = FunctionServer()
+    server.refused, server.on_call = [Refusal("blocked", "db:5432")], lambda: time.sleep(0.3)
+    for number in range(20):
+        server.tool(lambda: "Error: cannot connect", f"get_{number}")
+    learned = await server.learn(secs=4)
+    assert len(server.sent) <= 4 and [tool.blocked for tool in learned.tools.values()] == ["db:5432"] * 20
