@@ -1,8 +1,15 @@
 """The `capacity` command."""
 
-from typing import Annotated, Literal
+from dataclasses import dataclass
+from typing import Literal
 
-from coordinator.cli.flags import FarmFlags, LearningFlags, ReportFlags, ServerFlags, flag
+from coordinator.cli.flags import (
+    FarmFlags,
+    LearningFlags,
+    ReportFlags,
+    ServerFlags,
+    flag,
+)
 from coordinator.cli.storm_flags import LOAD, TrafficFlags
 from coordinator.cli.user_flags import USERS, HabitFlags
 
@@ -13,21 +20,23 @@ Example:
 gauntlet-farm capacity --http URL --threshold-p95-ms 250"""
 
 
+@dataclass(frozen=True, kw_only=True)
+class CapacityFlags:
+    by: Literal["rate", "users"] = flag(
+        LOAD, "What to find the most of: rate or users.", "WHAT", default="rate"
+    )
+    start_rate: float | None = flag(LOAD, "The first rate. Default: from a short probe.", "N")
+    max_rate: float | None = flag(LOAD, "Never offer more than this.", "N")
+    step_secs: float = flag(LOAD, "How long to hold each rate.", "S", default=5)
+    warmup_secs: float = flag(LOAD, "Load first, left out of every figure.", "S", default=1)
+    start_users: int | None = flag(USERS, "The first number. Default: 10.", "N")
+    max_users: int | None = flag(USERS, "Never bring more than this.", "N")
+
+
 def capacity(
     server: ServerFlags,
-    start_rate: Annotated[
-        float | None, flag(LOAD, "The first rate. Default: from a short probe.", metavar="N")
-    ] = None,
-    max_rate: Annotated[float | None, flag(LOAD, "Never offer more than this.", metavar="N")] = None,
-    step_secs: Annotated[float, flag(LOAD, "How long to hold each rate.", metavar="S")] = 5,
-    warmup_secs: Annotated[float, flag(LOAD, "Load first, left out of every figure.", metavar="S")] = 1,
-    *,
+    search: CapacityFlags,
     traffic: TrafficFlags,
-    by: Annotated[
-        Literal["rate", "users"], flag(LOAD, "What to find the most of: rate or users.", metavar="WHAT")
-    ] = "rate",
-    start_users: Annotated[int | None, flag(USERS, "The first number. Default: 10.", metavar="N")] = None,
-    max_users: Annotated[int | None, flag(USERS, "Never bring more than this.", metavar="N")] = None,
     habits: HabitFlags,
     tools: LearningFlags,
     farm: FarmFlags,
@@ -43,18 +52,7 @@ def capacity(
     from coordinator.storm.options import CapacityOptions
 
     target = read_target(server)
-    options = CapacityOptions(
-        **read_options(target, server, tools, farm),
-        **traffic.as_options(),
-        **habits.as_options(),
-        by=by,
-        start_users=start_users,
-        max_users=max_users,
-        start_rate=start_rate,
-        max_rate=max_rate,
-        step_secs=step_secs,
-        warmup_secs=warmup_secs,
-    )
+    options = CapacityOptions(**read_options(target, server, search, traffic, habits, tools, farm))
     files.check_writable([*vars(reports).values(), traffic.calls_log])
     report = execute(run_capacity, target, options, server)
     outputs = {

@@ -15,8 +15,29 @@ T = TypeVar("T")
 TARGET, CREDENTIALS, CALLS, FARM, REPORTS = "Target", "Credentials and TLS", "Calls", "Farm", "Reports"
 
 
-def flag(panel: str, text: str, *names: str, metavar: str | None = None, **more: Any) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, **more)
+def flag(
+    panel: str,
+    text: str,
+    metavar: str | None = None,
+    *,
+    default: object = None,
+    option: str | None = None,
+    read: Callable[[Any], object] | None = None,
+    parser: Callable[[str], object] | None = None,
+) -> Any:
+    """A field of a group of flags. `option` is the job's name for it, and `read` makes the job's value."""
+    shown = {"help": text, "metavar": metavar, "rich_help_panel": panel, "parser": parser}
+    return dataclasses.field(default=default, metadata={"shown": shown, "option": option, "read": read})
+
+
+def options_of(*groups: Any) -> dict[str, Any]:
+    """Keyword arguments for a job's options, from the flags that have a value."""
+    return {
+        field.metadata["option"] or field.name: read(value) if (read := field.metadata["read"]) else value
+        for group in groups
+        for field in dataclasses.fields(group)
+        if (value := getattr(group, field.name)) is not None
+    }
 
 
 def _read_seed(text: str) -> int:
@@ -32,123 +53,86 @@ class ServerFlags:
         list[str] | None,
         typer.Argument(metavar="[-- COMMAND...]", help="The server to launch, with --stdio or --http."),
     ] = None
-    http: Annotated[str | None, flag(TARGET, "A server's HTTP endpoint.", metavar="URL")] = None
-    stdio: Annotated[bool, flag(TARGET, "Launch the command after --.", "--stdio")] = False
-    config: Annotated[
-        Path | None, flag(TARGET, "An editor's or client's MCP servers file.", metavar="FILE")
-    ] = None
-    server: Annotated[str | None, flag(TARGET, "Which server of --config.", metavar="NAME")] = None
-    env: Annotated[
-        list[str] | None, flag(TARGET, "For a launched server. Repeatable.", metavar="NAME=VALUE")
-    ] = None
-    cwd: Annotated[str | None, flag(TARGET, "A launched server's directory.", metavar="DIR")] = None
-    sandbox: Annotated[
-        bool | None,
-        flag(TARGET, "Contain a launched server. Default: where that can be done.", "--sandbox/--no-sandbox"),
-    ] = None
-    allow_host: Annotated[
-        list[str] | None,
-        flag(TARGET, "Let a sandboxed server really reach this. Repeatable.", metavar="HOST[:PORT]"),
-    ] = None
-    protocol: Annotated[str | None, flag(TARGET, "An MCP revision. Default: detect.", metavar="REVISION")] = (
-        None
+    http: str | None = flag(TARGET, "A server's HTTP endpoint.", "URL")
+    stdio: bool = flag(TARGET, "Launch the command after --.", default=False)
+    config: Path | None = flag(TARGET, "An editor's or client's MCP servers file.", "FILE")
+    server: str | None = flag(TARGET, "Which server of --config.", "NAME")
+    env: list[str] | None = flag(TARGET, "For a launched server. Repeatable.", "NAME=VALUE")
+    cwd: str | None = flag(TARGET, "A launched server's directory.", "DIR")
+    sandbox: bool | None = flag(TARGET, "Contain a launched server. Default: where that can be done.")
+    allow_host: list[str] | None = flag(
+        TARGET, "Let a sandboxed server really reach this. Repeatable.", "HOST[:PORT]"
     )
-    http_engine: Annotated[
-        Literal["auto", "fast", "httpx"],
-        flag(TARGET, "auto is fast, or httpx where a proxy applies.", metavar="ENGINE"),
-    ] = "auto"
-    timeout_ms: Annotated[float, flag(TARGET, "For each call.", metavar="N")] = 5000
-    connect_timeout_secs: Annotated[float, flag(TARGET, "For starting and connecting.", metavar="S")] = 30
-    header: Annotated[list[str] | None, flag(CREDENTIALS, "Repeatable.", metavar="'NAME: VALUE'")] = None
-    bearer_env: Annotated[str | None, flag(CREDENTIALS, "A variable that holds a token.", metavar="VAR")] = (
-        None
+    protocol: str | None = flag(TARGET, "An MCP revision. Default: detect.", "REVISION")
+    http_engine: Literal["auto", "fast", "httpx"] = flag(
+        TARGET, "auto is fast, or httpx where a proxy applies.", "ENGINE", default="auto"
     )
-    token_command: Annotated[
-        str | None, flag(CREDENTIALS, "Prints a token; run again when that expires.", metavar="COMMAND")
-    ] = None
-    oauth_client_id: Annotated[
-        str | None, flag(CREDENTIALS, "Use OAuth client credentials.", metavar="ID")
-    ] = None
-    oauth_client_secret_env: Annotated[
-        str | None, flag(CREDENTIALS, "A variable that holds the secret.", metavar="VAR")
-    ] = None
-    oauth_token_url: Annotated[str | None, flag(CREDENTIALS, "Where to get tokens.", metavar="URL")] = None
-    oauth_issuer: Annotated[
-        str | None, flag(CREDENTIALS, "Or the issuer, to discover that URL from.", metavar="URL")
-    ] = None
-    oauth_scope: Annotated[str | None, flag(CREDENTIALS, "Scopes to ask for.", metavar="SCOPES")] = None
-    identities: Annotated[
-        Path | None, flag(CREDENTIALS, "A CSV with a user in each row: token, header:NAME.", metavar="FILE")
-    ] = None
-    oauth_audience: Annotated[
-        str | None, flag(CREDENTIALS, "The API's identifier, as Auth0 needs.", metavar="ID")
-    ] = None
-    oauth_resource: Annotated[
-        str | None, flag(CREDENTIALS, "Default: the server's URL. none sends none.", metavar="URI")
-    ] = None
-    ca_cert: Annotated[Path | None, flag(CREDENTIALS, "A private CA, in PEM.", metavar="FILE")] = None
-    client_cert: Annotated[
-        Path | None, flag(CREDENTIALS, "A client certificate, in PEM.", metavar="FILE")
-    ] = None
-    client_key: Annotated[Path | None, flag(CREDENTIALS, "Its key, if in another file.", metavar="FILE")] = (
-        None
-    )
-    insecure: Annotated[
-        bool, flag(CREDENTIALS, "Don't check the MCP server's certificate.", "--insecure")
-    ] = False
-    quiet: Annotated[bool, flag(REPORTS, "No progress.", "--quiet")] = False
+    timeout_ms: float = flag(TARGET, "For each call.", "N", default=5000)
+    connect_timeout_secs: float = flag(TARGET, "For starting and connecting.", "S", default=30)
+    header: list[str] | None = flag(CREDENTIALS, "Repeatable.", "'NAME: VALUE'")
+    bearer_env: str | None = flag(CREDENTIALS, "A variable that holds a token.", "VAR")
+    token_command: str | None = flag(CREDENTIALS, "Prints a token; run again when that expires.", "COMMAND")
+    oauth_client_id: str | None = flag(CREDENTIALS, "Use OAuth client credentials.", "ID")
+    oauth_client_secret_env: str | None = flag(CREDENTIALS, "A variable that holds the secret.", "VAR")
+    oauth_token_url: str | None = flag(CREDENTIALS, "Where to get tokens.", "URL")
+    oauth_issuer: str | None = flag(CREDENTIALS, "Or the issuer, to discover that URL from.", "URL")
+    oauth_scope: str | None = flag(CREDENTIALS, "Scopes to ask for.", "SCOPES")
+    identities: Path | None = flag(CREDENTIALS, "A CSV with a user in each row: token, header:NAME.", "FILE")
+    oauth_audience: str | None = flag(CREDENTIALS, "The API's identifier, as Auth0 needs.", "ID")
+    oauth_resource: str | None = flag(CREDENTIALS, "Default: the server's URL. none sends none.", "URI")
+    ca_cert: Path | None = flag(CREDENTIALS, "A private CA, in PEM.", "FILE")
+    client_cert: Path | None = flag(CREDENTIALS, "A client certificate, in PEM.", "FILE")
+    client_key: Path | None = flag(CREDENTIALS, "Its key, if in another file.", "FILE")
+    insecure: bool = flag(CREDENTIALS, "Don't check the MCP server's certificate.", default=False)
+    quiet: bool = flag(REPORTS, "No progress.", default=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ToolFlags:
-    tool: Annotated[list[str] | None, flag(CALLS, "Call only this tool. Repeatable.", metavar="NAME")] = None
-    allow_writes: Annotated[
-        bool,
-        flag(CALLS, "The data is scratch: call tools that may write, if not contained.", "--allow-writes"),
-    ] = False
-    include_destructive: Annotated[
-        bool, flag(CALLS, "As --allow-writes, with the destructive tools too.", "--include-destructive")
-    ] = False
-    read_only: Annotated[bool, flag(CALLS, "Call only tools marked readOnlyHint.", "--read-only")] = False
-    seed: Annotated[int, flag(CALLS, "For generated arguments.", metavar="N", parser=_read_seed)] = 0xC0FFEE
-    error_text: Annotated[
-        str | None, flag(CALLS, "Also marks a successful reply as an error.", metavar="REGEX")
-    ] = None
-    no_error_text: Annotated[
-        bool, flag(CALLS, "Don't look for errors in reply text, except by --error-text.", "--no-error-text")
-    ] = False
+    tool: list[str] | None = flag(
+        CALLS, "Call only this tool. Repeatable.", "NAME", option="tools", read=tuple
+    )
+    allow_writes: bool = flag(
+        CALLS, "The data is scratch: call tools that may write, if not contained.", default=False
+    )
+    include_destructive: bool = flag(
+        CALLS, "As --allow-writes, with the destructive tools too.", default=False
+    )
+    read_only: bool = flag(CALLS, "Call only tools marked readOnlyHint.", default=False)
+    seed: int = flag(CALLS, "For generated arguments.", "N", default=0xC0FFEE, parser=_read_seed)
+    error_text: str | None = flag(CALLS, "Also marks a successful reply as an error.", "REGEX")
+    no_error_text: bool = flag(
+        CALLS, "Don't look for errors in reply text, except by --error-text.", default=False
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class LearningFlags(ToolFlags):
-    min_reach: Annotated[
-        float | None, flag(CALLS, "Fail unless this share of the tools really succeed.", metavar="PCT")
-    ] = None
-    learn_secs: Annotated[float, flag(CALLS, "Time limit for finding calls that work.", metavar="S")] = 60
+    min_reach: float | None = flag(CALLS, "Fail unless this share of the tools really succeed.", "PCT")
+    learn_secs: float = flag(CALLS, "Time limit for finding calls that work.", "S", default=60)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FarmFlags:
-    actors: Annotated[
-        int | None, flag(FARM, "Worker processes. Default: as many cores as the job can use.", metavar="N")
-    ] = None
-    address: Annotated[
-        str | None, flag(FARM, "A Ray cluster. Default: RAY_ADDRESS.", "--address", metavar="ADDRESS")
-    ] = None
-    cluster_wait_secs: Annotated[float, flag(FARM, "How long actors may take to start.", metavar="S")] = 120
-
-
-JsonFile = Annotated[
-    Path | None, flag(REPORTS, "Write JSON; - is standard output.", "--json", metavar="FILE")
-]
+    actors: int | None = flag(FARM, "Worker processes. Default: as many cores as the job can use.", "N")
+    address: str | None = flag(FARM, "A Ray cluster. Default: RAY_ADDRESS.", "ADDRESS")
+    cluster_wait_secs: float = flag(FARM, "How long actors may take to start.", "S", default=120)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportFlags:
-    json: JsonFile = None
-    junit: Annotated[Path | None, flag(REPORTS, "Write JUnit XML.", metavar="FILE")] = None
-    html: Annotated[Path | None, flag(REPORTS, "Write one page that works offline.", metavar="FILE")] = None
-    markdown: Annotated[Path | None, flag(REPORTS, "Write a summary for a CI job.", metavar="FILE")] = None
+class JsonFlags:
+    json: Path | None = flag(REPORTS, "Write JSON; - is standard output.", "FILE")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SummaryFlags(JsonFlags):
+    markdown: Path | None = flag(REPORTS, "Write a summary for a CI job.", "FILE")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportFlags(SummaryFlags):
+    junit: Path | None = flag(REPORTS, "Write JUnit XML.", "FILE")
+    html: Path | None = flag(REPORTS, "Write one page that works offline.", "FILE")
 
 
 def with_flag_groups(command: Callable[..., T]) -> Callable[..., T]:
@@ -160,7 +144,7 @@ def with_flag_groups(command: Callable[..., T]) -> Callable[..., T]:
     flat = [
         part.replace(kind=inspect.Parameter.KEYWORD_ONLY)
         for p in parameters
-        for part in (inspect.signature(p.annotation).parameters.values() if p.name in groups else [p])
+        for part in (map(_as_parameter, dataclasses.fields(p.annotation)) if p.name in groups else [p])
     ]
 
     @functools.wraps(command)
@@ -174,3 +158,14 @@ def with_flag_groups(command: Callable[..., T]) -> Callable[..., T]:
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in flat}
     return run
+
+
+def _as_parameter(field: "dataclasses.Field[Any]") -> inspect.Parameter:
+    name, annotation = "--" + field.name.replace("_", "-"), field.type
+    if annotation == bool | None:
+        name += f"/--no-{name[2:]}"
+    if field.metadata:
+        annotation = Annotated[annotation, typer.Option(name, **field.metadata["shown"])]
+    return inspect.Parameter(
+        field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation
+    )

@@ -6,7 +6,7 @@ import shlex
 from dataclasses import replace
 from typing import Any
 
-from coordinator.cli.flags import FarmFlags, LearningFlags, ServerFlags, ToolFlags
+from coordinator.cli.flags import ServerFlags, options_of
 from coordinator.cli.printing import print_aside
 from coordinator.run.auth import ClientCredentials, Token, TokenCommand, TokenSource
 from farm.client import FarmError, Http, Stdio, Target, Tls
@@ -65,32 +65,14 @@ def read_baseline(text: str, target: Target) -> Target:
     )
 
 
-def read_options(
-    target: Target, server: ServerFlags, tools: ToolFlags | None = None, farm: FarmFlags | None = None
-) -> dict[str, Any]:
+def read_options(target: Target, server: ServerFlags, *groups: object) -> dict[str, Any]:
     """Keyword arguments for `Options` and its subclasses."""
-    tools, farm = tools or ToolFlags(), farm or FarmFlags()
-    return {
-        "tools": tuple(tools.tool or ()),
-        "allow_writes": tools.allow_writes,
-        "include_destructive": tools.include_destructive,
-        "read_only": tools.read_only,
-        "seed": tools.seed,
-        **(
-            {"min_reach": tools.min_reach, "learn_secs": tools.learn_secs}
-            if isinstance(tools, LearningFlags)
-            else {}
-        ),
-        "error_text": tools.error_text,
-        "no_error_text": tools.no_error_text,
+    return options_of(*groups) | {
         "identities": server.identities,
         "timeout_ms": server.timeout_ms,
         "connect_timeout_secs": server.connect_timeout_secs,
         "sandbox": server.sandbox,
         "allow_hosts": tuple(server.allow_host or ()),
-        "actors": farm.actors,
-        "address": farm.address,
-        "cluster_wait_secs": farm.cluster_wait_secs,
         "auth": _read_auth(server, target) if isinstance(target, Http) else None,
     }
 

@@ -5,8 +5,12 @@ from typing import Annotated
 
 import typer
 
-from coordinator.cli.flags import JsonFile, ServerFlags, ToolFlags, flag
-from coordinator.cli.fuzz import FUZZING, RestartWait
+from coordinator.cli.flags import (
+    JsonFlags,
+    ServerFlags,
+    ToolFlags,
+)
+from coordinator.cli.fuzz import FUZZING, RestartFlags
 from farm.errors import FarmError
 
 EXAMPLES = """Examples:
@@ -19,14 +23,17 @@ gauntlet-farm replay fuzz.json --finding 3f9c01d2 --http URL"""
 def replay(
     report: Annotated[Path, typer.Argument(metavar="REPORT.json", help="What fuzz --json wrote.")],
     server: ServerFlags,
+    restarts: RestartFlags,
+    tools: ToolFlags,
+    reports: JsonFlags,
     finding: Annotated[
         list[str] | None,
-        flag(FUZZING, "Only this one, by its fingerprint's start. Repeatable.", metavar="HEX"),
+        typer.Option(
+            help="Only this one, by its fingerprint's start. Repeatable.",
+            metavar="HEX",
+            rich_help_panel=FUZZING,
+        ),
     ] = None,
-    restart_wait_secs: RestartWait = 15,
-    *,
-    tools: ToolFlags,
-    json: JsonFile = None,
 ) -> None:
     """Send a fuzz report's findings again. Exits with 1 while one still shows."""
     import msgspec
@@ -46,7 +53,7 @@ def replay(
     chosen = [each for each in earlier.findings if each.fingerprint.startswith(tuple(finding or [""]))]
     earlier = msgspec.structs.replace(earlier, findings=chosen)
     target = read_target(server)
-    options = FuzzOptions(**read_options(target, server, tools), restart_wait_secs=restart_wait_secs)
-    files.check_writable([json])
+    options = FuzzOptions(**read_options(target, server, restarts, tools))
+    files.check_writable([reports.json])
     now = execute(lambda run: run_replay(run, earlier), target, options, server)
-    finish(fuzz_view(now), {json: now.to_json}, now.exit_code)
+    finish(fuzz_view(now), {reports.json: now.to_json}, now.exit_code)

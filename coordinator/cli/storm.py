@@ -1,14 +1,19 @@
 """The `storm` command."""
 
-import re
-from typing import Annotated
+from dataclasses import dataclass
 
-from coordinator.cli.flags import FarmFlags, LearningFlags, ReportFlags, ServerFlags, flag
+from coordinator.cli.flags import (
+    FarmFlags,
+    LearningFlags,
+    ReportFlags,
+    ServerFlags,
+    flag,
+)
 from coordinator.cli.storm_flags import GATES, LOAD, TrafficFlags
-from coordinator.cli.user_flags import NUMBER, CrowdFlags, HabitFlags, SoakFlags
+from coordinator.cli.user_flags import CrowdFlags, HabitFlags, read_stages
 from farm.errors import FarmError
 
-_BASELINE = "Against a baseline"
+_SOAK, _BASELINE = "Soak", "Against a baseline"
 EXAMPLES = """Examples:
 
 gauntlet-farm storm --stdio -- python server.py
@@ -20,37 +25,40 @@ gauntlet-farm storm --http URL --rate 500 --threshold-p95-ms 250
 gauntlet-farm storm --against 'python old.py' --stdio -- python new.py"""
 
 
+@dataclass(frozen=True, kw_only=True)
+class StormFlags:
+    duration_secs: float | None = flag(LOAD, "How long to measure. Default: 10, or 20 with --against.", "S")
+    requests: int | None = flag(LOAD, "Make exactly this many calls instead.", "N")
+    warmup_secs: float = flag(LOAD, "Load first, left out of every figure.", "S", default=0)
+    rate: float | None = flag(LOAD, "Calls per second, whatever the server does.", "N")
+    stage: list[str] | None = flag(
+        LOAD,
+        "30:100 holds 100/s for 30 s; 30:0-100 ramps. Repeatable.",
+        "SECS:RATE",
+        option="stages",
+        read=read_stages,
+    )
+    abort_on_error_rate: float | None = flag(GATES, "Stop once this share of a second's calls fail.", "PCT")
+    max_drift: float | None = flag(_SOAK, "A gate: how far latency or the server's memory may climb.", "PCT")
+    cooldown_secs: float | None = flag(_SOAK, "A pause after the load, to see what memory comes back.", "S")
+    scrape: list[str] | None = flag(
+        _SOAK,
+        "The server's own Prometheus metrics. Repeatable.",
+        "URL",
+        read=lambda urls: tuple(map(str.strip, urls)),
+    )
+    against: str | None = flag(
+        _BASELINE, "Load this server in turn, and fail if the target is worse.", "URL-OR-COMMAND"
+    )
+    tolerance: float | None = flag(_BASELINE, "How much slower the target may be. Default: 7.", "PCT")
+
+
 def storm(
     server: ServerFlags,
-    duration_secs: Annotated[
-        float | None, flag(LOAD, "How long to measure. Default: 10, or 20 with --against.", metavar="S")
-    ] = None,
-    requests: Annotated[int | None, flag(LOAD, "Make exactly this many calls instead.", metavar="N")] = None,
-    warmup_secs: Annotated[float, flag(LOAD, "Load first, left out of every figure.", metavar="S")] = 0,
-    rate: Annotated[
-        float | None, flag(LOAD, "Calls per second, whatever the server does.", metavar="N")
-    ] = None,
-    stage: Annotated[
-        list[str] | None,
-        flag(LOAD, "30:100 holds 100/s for 30 s; 30:0-100 ramps. Repeatable.", metavar="SECS:RATE"),
-    ] = None,
-    *,
     traffic: TrafficFlags,
-    abort_on_error_rate: Annotated[
-        float | None, flag(GATES, "Stop once this share of a second's calls fail.", metavar="PCT")
-    ] = None,
     crowd: CrowdFlags,
     habits: HabitFlags,
-    soak: SoakFlags,
-    against: Annotated[
-        str | None,
-        flag(
-            _BASELINE, "Load this server in turn, and fail if the target is worse.", metavar="URL-OR-COMMAND"
-        ),
-    ] = None,
-    tolerance: Annotated[
-        float | None, flag(_BASELINE, "How much slower the target may be. Default: 7.", metavar="PCT")
-    ] = None,
+    load: StormFlags,
     tools: LearningFlags,
     farm: FarmFlags,
     reports: ReportFlags,
@@ -63,26 +71,14 @@ def storm(
     from coordinator.reports.storm import junit, markdown, terminal
     from coordinator.storm.job import run_storm
     from coordinator.storm.options import StormOptions
-    from workers.storm.schedule import Stage
 
     target = read_target(server)
-    if tolerance is not None and against is None:
+    if load.tolerance is not None and load.against is None:
         raise FarmError("--tolerance is for a comparison, which needs --against.")
-    options = StormOptions(
-        **read_options(target, server, tools, farm),
-        **traffic.as_options(),
-        **crowd.as_options(),
-        **habits.as_options(),
-        **soak.as_options(),
-        duration_secs=duration_secs,
-        requests=requests,
-        warmup_secs=warmup_secs,
-        rate=rate,
-        stages=[Stage(*_read_stage(text)) for text in stage or ()],
-        abort_on_error_rate=abort_on_error_rate,
-        against=None if against is None else read_baseline(against, target),
-        tolerance=StormOptions.tolerance if tolerance is None else tolerance,
-    )
+    given = read_options(target, server, traffic, crowd, habits, load, tools, farm)
+    if load.against is not None:
+        given["against"] = read_baseline(load.against, target)
+    options = StormOptions(**given)
     files.check_writable([*vars(reports).values(), traffic.calls_log])
     report = execute(run_storm, target, options, server)
     outputs = {
@@ -93,10 +89,3 @@ def storm(
         reports.markdown: lambda: markdown.storm_markdown(report),
     }
     finish(terminal.storm_view(report), outputs, report.exit_code)
-
-
-def _read_stage(text: str) -> tuple[float, float, float | None]:
-    parts = re.fullmatch(rf"{NUMBER}s?:{NUMBER}(?:-{NUMBER})?", text)
-    if not parts:
-        raise FarmError(f"--stage takes SECS:RATE or SECS:FROM-TO, as in 30:100 or 30:0-100, not {text!r}.")
-    return float(parts[1]), float(parts[2]), float(parts[3]) if parts[3] else None

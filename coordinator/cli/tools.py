@@ -1,10 +1,17 @@
 """The `tools` command."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
-from coordinator.cli.flags import CALLS, REPORTS, JsonFile, LearningFlags, ServerFlags, flag
-from coordinator.cli.storm_flags import Args
+from coordinator.cli.flags import (
+    CALLS,
+    REPORTS,
+    JsonFlags,
+    LearningFlags,
+    ServerFlags,
+    flag,
+)
+from coordinator.cli.storm_flags import ARGS, read_args
 from farm.errors import FarmError
 
 EXAMPLES = """Examples:
@@ -16,20 +23,23 @@ gauntlet-farm tools --http URL --write-scenario load.yaml
 gauntlet-farm tools --learn --write-scenario load.yaml --http URL"""
 
 
-def tools(
-    server: ServerFlags,
-    selected: LearningFlags,
-    args: Args = None,
-    learn: Annotated[bool, flag(CALLS, "Call the tools, to find calls that work.", "--learn")] = False,
-    json: JsonFile = None,
-    write_scenario: Annotated[
-        Path | None, flag(REPORTS, "Write a scenario: a starter, or what was learned.", metavar="FILE")
-    ] = None,
-) -> None:
+@dataclass(frozen=True, kw_only=True)
+class ListingFlags(LearningFlags):
+    args: list[str] | None = flag(
+        CALLS, "Arguments in place of generated ones. Repeatable.", ARGS, read=read_args
+    )
+    learn: bool = flag(CALLS, "Call the tools, to find calls that work.", default=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListingReportFlags(JsonFlags):
+    write_scenario: Path | None = flag(REPORTS, "Write a scenario: a starter, or what was learned.", "FILE")
+
+
+def tools(server: ServerFlags, selected: ListingFlags, reports: ListingReportFlags) -> None:
     """List a server's tools, whether each would be called, and with what. Only --learn calls any."""
     from coordinator.cli.reading import read_options, read_target
     from coordinator.cli.running import execute, finish
-    from coordinator.cli.storm_flags import read_args
     from coordinator.reports import files
     from coordinator.reports.listing import listing_view
     from coordinator.scenario import starter_scenario
@@ -37,7 +47,8 @@ def tools(
     from coordinator.tools.job import list_tools
 
     target = read_target(server)
-    options = TrafficOptions(**read_options(target, server, selected), args=read_args(args), learn=learn)
+    options = TrafficOptions(**read_options(target, server, selected))
+    json, write_scenario = reports.json, reports.write_scenario
     files.check_writable([json, write_scenario])
     if write_scenario and write_scenario.is_file() and not files.is_stream(write_scenario):
         raise FarmError(

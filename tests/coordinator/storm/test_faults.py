@@ -1,6 +1,7 @@
 """A storm while the server, the machine or the user gets in its way."""
 
 import json
+import os
 import resource
 import signal
 import sys
@@ -101,10 +102,9 @@ def test_an_interrupt_reports_what_was_measured_and_deletes_sessions(known, tmp_
 
 
 def test_an_interrupt_ends_a_launched_server_that_is_still_starting():
-    storm = start("storm", "--stdio", "--", "sh", "-c", "trap '' TERM; sleep 100; true")
-    children = wait_until(
-        lambda: [p for p in psutil.Process(storm.pid).children(True) if p.name() == "sleep"]
-    )
+    sleep = ["sleep", f"100.{os.getpid()}"]  # The sandbox's processes are not the storm's children.
+    storm = start("storm", "--stdio", "--", "sh", "-c", f"trap '' TERM; {' '.join(sleep)}; true")
+    children = wait_until(lambda: [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == sleep])
     storm.send_signal(signal.SIGINT)
     assert outcome_of(storm).code == 130
     wait_until(lambda: not is_running(children[0].pid), timeout=5)
