@@ -43,17 +43,16 @@ class LatencyJudge:
 
     old: Noise
     new: Noise
-    stalls: tuple[float, float]
-    """The share of each run's calls that one stall held up."""
     tolerance: float
     z: float
     """How many standard errors a change must be."""
 
-    def of_tool(self, tool: str, old: Histogram, new: Histogram) -> Iterator[Change]:
+    def of_tool(
+        self, tool: str, old: Histogram, new: Histogram, stalls: tuple[float, float]
+    ) -> Iterator[Change]:
+        """`stalls` are the share of each run's calls that one stall held up."""
         counts = old.count, new.count
-        estimates = zip(
-            self._estimates(old, self.stalls[0]), self._estimates(new, self.stalls[1]), strict=True
-        )
+        estimates = zip(*map(self._estimates, (old, new), stalls), strict=True)
         for quantile, (first, second) in zip(QUANTILES, estimates, strict=True):
             outcome: Outcome = "too-few-samples"
             worst_case, is_median = None, quantile.share == 0.5

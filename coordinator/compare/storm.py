@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 from coordinator.compare.judging import Bar, Estimate, conclude, stopped_serving, warnings_about
 from coordinator.compare.latency import FEWEST_CALLS, QUANTILES, LatencyJudge
-from coordinator.compare.noise import Noise, noise_of, stalled_share
+from coordinator.compare.noise import noise_of, stalled_share
 from coordinator.reports.common import RunWarning
 from coordinator.reports.comparison import Change, Comparison, Outcome
 from coordinator.reports.storm.report import Row, StormReport
@@ -22,27 +22,16 @@ _FEWEST_CALLS_ALL_FAILING = 3
 _ERROR_FLOOR = 0.001
 _CLOSED_LOOP = ("concurrency", "user_stages", "think_ms", "parallel")
 _SETTINGS = (
-    "concurrency",
-    "rate",
-    "stages",
-    "arrivals",
-    "sessions",
-    "actors",
-    "nodes",
-    "http_engine",
-    "users",
-    "think_ms",
-    "parallel",
-    "stay_s",
+    *("concurrency", "rate", "stages", "arrivals", "sessions", "actors", "nodes", "http_engine"),
+    *("users", "think_ms", "parallel", "stay_s", "seed", "timeout_ms", "warmup_s"),
 )
-_SETTINGS_OF_CALLS = ("seed", "timeout_ms", "warmup_s")
 
 
 def compare_storms(old: StormReport, new: StormReport, tolerance_pct: float) -> Comparison:
     before, after = ({row.tool: row for row in report.tools} for report in (old, new))
     shared = [tool for tool in before if tool in after]
     only_old, only_new = [t for t in before if t not in after], [t for t in after if t not in before]
-    warnings = list(warnings_about(old, new, _SETTINGS + _SETTINGS_OF_CALLS))
+    warnings = list(warnings_about(old, new, _SETTINGS))
     pair = _Pair(
         old=noise_of(old),
         new=noise_of(new),
@@ -57,15 +46,14 @@ def compare_storms(old: StormReport, new: StormReport, tolerance_pct: float) -> 
         stalled_share(old.timeline, pair.histogram(old.total, "old")),
         stalled_share(new.timeline, pair.histogram(new.total, "new")),
     )
-    latency = LatencyJudge(old=pair.old, new=pair.new, stalls=stalls, tolerance=pair.tolerance, z=pair.z)
     histograms = [(pair.histogram(before[t], "old"), pair.histogram(after[t], "new")) for t in shared]
     changes, doubtful = list(stopped_serving(old, new)), []
     for tool, both in zip(shared, histograms, strict=True):
-        changes += latency.of_tool(tool, *both)
+        changes += pair.of_tool(tool, *both, stalls)
         changes.append(pair.errors(tool, [before[tool]], [after[tool]]))
     # One tool that is plainly slower would only be counted twice.
     if not any(change.metric == "p50_ms" and change.outcome == "worse" for change in changes) and (
-        pooled := latency.pooled(histograms)
+        pooled := pair.pooled(histograms)
     ):
         changes.append(pooled[0])
         doubtful += [pooled[0]] if pooled[1] else []
@@ -119,14 +107,9 @@ def _lacking(
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class _Pair:
-    """What every figure of two runs is judged by. The new run's noise never raises a bar."""
+class _Pair(LatencyJudge):
+    """Judges errors and throughput too."""
 
-    old: Noise
-    new: Noise
-    tolerance: float
-    z: float
-    """How many standard errors a change must be."""
     sent_only: bool
 
     def errors(self, tool: str | None, old: Sequence[Row], new: Sequence[Row]) -> Change:

@@ -69,11 +69,11 @@ async def plan_storm(
             await client.close()
         async with serving(run, access) as access:
             found = replace(found, access=replace(found.access, target=access.target))
-            plan, limits = Plan(access, traffic, sessions, options.seed), _limits(options, scenario)
+            plan, limits = Plan(access, traffic, sessions, options.seed), limits_of(options, scenario)
             yield Planned(found, plan, limits, skipped, poisson, client if is_fit else None, reach)
 
 
-def _limits(options: TrafficOptions, scenario: Scenario | None) -> Limits:
+def limits_of(options: TrafficOptions, scenario: Scenario | None) -> Limits:
     flags = {
         "p95_ms": options.threshold_p95_ms,
         "p99_ms": options.threshold_p99_ms,

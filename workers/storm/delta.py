@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import astuple, dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 from farm.client import Failure, Kind
 from workers.storm.histogram import Histogram
@@ -123,8 +123,21 @@ class ServerUsage:
         return ServerUsage(*sums)
 
 
+class _Additive:
+    """A dataclass of numbers and histograms, each of which adds up."""
+
+    __slots__: tuple[str, ...] = ()
+
+    def add(self, other: Self) -> None:
+        for name in self.__slots__:
+            if isinstance(ours := getattr(self, name), Histogram):
+                ours.add(getattr(other, name))
+            else:
+                setattr(self, name, ours + getattr(other, name))
+
+
 @dataclass(slots=True)
-class UserTally:
+class UserTally(_Additive):
     """Over one second. Those who are there when a phase of load begins count in its first."""
 
     arrived: int = 0
@@ -134,15 +147,9 @@ class UserTally:
     """At the end of the second."""
     listing: Histogram = field(default_factory=Histogram)
 
-    def add(self, other: "UserTally") -> None:
-        self.arrived += other.arrived
-        self.admitted += other.admitted
-        self.present += other.present
-        self.listing.add(other.listing)
-
 
 @dataclass(slots=True)
-class SessionTally:
+class SessionTally(_Additive):
     """Over one second. Those that are open when a phase of load begins count as opened in its first."""
 
     opened: int = 0
@@ -156,15 +163,6 @@ class SessionTally:
     """At the end of the second."""
     streams: int = 0
     """Standalone streams that the server granted."""
-
-    def add(self, other: "SessionTally") -> None:
-        """Another worker's, for the same second."""
-        self.opened += other.opened
-        self.refused += other.refused
-        self.lost += other.lost
-        self.peak += other.peak
-        self.open += other.open
-        self.streams += other.streams
 
 
 @dataclass(slots=True)
@@ -199,7 +197,7 @@ class Second:
 
 
 @dataclass(slots=True)
-class Effort:
+class Effort(_Additive):
     """How hard the worker itself had to work."""
 
     wall_secs: float = 0.0
@@ -216,15 +214,6 @@ class Effort:
     @property
     def busy(self) -> float:
         return (self.cpu_secs + self.starved_secs) / self.wall_secs if self.wall_secs else 0.0
-
-    def add(self, other: "Effort") -> None:
-        self.wall_secs += other.wall_secs
-        self.cpu_secs += other.cpu_secs
-        self.starved_secs += other.starved_secs
-        self.stalled_secs += other.stalled_secs
-        self.send_lag_ms.add(other.send_lag_ms)
-        self.held_by_cap += other.held_by_cap
-        self.resent += other.resent
 
 
 @dataclass(frozen=True, slots=True)

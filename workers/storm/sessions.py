@@ -158,7 +158,14 @@ class Sessions:
         await self._values_of(client)
 
     async def dismiss(self, client: Client, *, abandon: bool = False) -> None:
-        await asyncio.shield(self._close_soon(client, abandon=abandon))
+        if client in self._open:
+            self._open.remove(client)
+            self._resent_by_closed += client.session.transport.resent
+        self._live.discard(client)
+        task = asyncio.create_task(self._end(client, abandon))
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+        await asyncio.shield(task)
 
     async def tear_down(self) -> None:
         await asyncio.gather(*self._closing, *map(self._tear_down, list(self._values)))
@@ -327,16 +334,6 @@ class Sessions:
             self.on_shut_out(began, self.handshakes.samples[kind])
             self.trouble.note_failure(kind, began)
         return failure
-
-    def _close_soon(self, client: Client, *, abandon: bool) -> "asyncio.Task[None]":
-        if client in self._open:
-            self._open.remove(client)
-            self._resent_by_closed += client.session.transport.resent
-        self._live.discard(client)
-        task = asyncio.create_task(self._end(client, abandon))
-        self._closing.add(task)
-        task.add_done_callback(self._closing.discard)
-        return task
 
     async def _end(self, client: Client, abandon: bool) -> None:
         try:

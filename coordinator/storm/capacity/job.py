@@ -21,7 +21,7 @@ from coordinator.storm.capacity.rate import RateAxis
 from coordinator.storm.capacity.search import Search
 from coordinator.storm.capacity.users import UserAxis
 from coordinator.storm.options import CapacityOptions
-from coordinator.storm.planning import plan_storm
+from coordinator.storm.planning import limits_of, plan_storm
 from coordinator.storm.publishing import published
 from coordinator.storm.users import assign_sessions, check_identities, habits_of, refuse_habits
 from coordinator.storm.verdict import reach_of
@@ -38,13 +38,7 @@ async def run_capacity(run: Run[CapacityOptions]) -> CapacityReport:
     habits = habits_of(run, scenario, options.max_users or MAX_USERS) if options.by == "users" else None
     if not habits:
         refuse_habits(options, "--by users")
-    flags = (
-        options.threshold_p95_ms,
-        options.threshold_p99_ms,
-        options.threshold_first_progress_ms,
-        options.max_error_rate,
-    )
-    if set(flags) == {None} and not (scenario and (scenario.limits.for_all or scenario.limits.by_row)):
+    if not ((limits := limits_of(options, scenario)).for_all or limits.by_row):
         raise FarmError(
             "Capacity is the highest rate that passes the gates, so give one: --threshold-p95-ms X."
         )
