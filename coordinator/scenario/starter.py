@@ -6,14 +6,15 @@ from collections.abc import Iterator
 
 from coordinator.reports.listing import ListedTool, Listing
 from farm import jsontext
+from farm.client import Tool
 from farm.jsontext import Json, JsonObject
-from farm.protocol.messages import as_list, as_object
 from workers.calls.templates import escape
 
 _MOST_RESOURCES = 20
 _LONGEST_SAMPLE = 400
+_PLAIN_NAME = re.compile(r"(?!(?i:null|true|false)$)[A-Za-z_][A-Za-z0-9_.-]*")
 
-_MARK = "\ngenerated: true  # Delete this line to let these calls write outside a sandbox."
+_MARK = "generated: true  # Delete this line to let these calls write outside a sandbox."
 _HEAD = """\
 # A scenario for {server}. Run it with: gauntlet-farm storm --scenario FILE ...
 # A call with no args gets generated ones. A call can also have:
@@ -21,14 +22,12 @@ _HEAD = """\
 #   think_ms: [50, 200]          a pause after it
 #   expect: {{contains: ok}}       checks on its reply
 #   gates: {{p95_ms: 100}}         limits for its row
-format: 1{mark}
-
-calls:"""
+format: 1"""
 
 _LEARNED_HEAD = """\
 # Calls that {server} carried out. Run them with: gauntlet-farm storm --scenario FILE ..., or with fuzz.
 # setup is made once in each session. ${{tag}} is new in each session, and ${{n}} in each turn.
-format: 1{mark}"""
+format: 1"""
 
 _TAIL = """
 # gates:                         # For each row.
@@ -42,20 +41,30 @@ _TAIL = """
 
 
 def starter_scenario(listing: Listing, as_json: bool) -> bytes:
-    if listing.scenario and "calls" in listing.scenario:
-        if as_json:
-            return jsontext.dumps(listing.scenario, indent=2) + b"\n"
-        head = _LEARNED_HEAD.format(mark=_MARK, server=_flow_style(listing.server.name))
-        return "\n".join([head, *_yaml_learned(listing, listing.scenario), _TAIL]).encode()
-    writes = any(tool.called and tool.may_write for tool in listing.tools)
+    """What was learned or, failing that, a call to everything on offer."""
+    learned = listing.scenario if listing.scenario and "calls" in listing.scenario else None
+    scenario = learned or _calling_all(listing)
     if as_json:
-        mark = {"generated": True} if writes else {}
-        calls = [_tool_call(tool, listing) for tool in listing.tools if tool.called]
-        calls += [{"resource": escape(each["uri"])} for each in listing.resources[:_MOST_RESOURCES]]
-        calls += [{"prompt": each["name"]} for each in listing.prompts]
-        return jsontext.dumps({"format": 1, **mark, "calls": calls}, indent=2) + b"\n"
-    head = _HEAD.format(mark=_MARK * writes, server=_flow_style(listing.server.name))
-    return "\n".join([head, *_yaml_calls(listing), _TAIL]).encode()
+        return jsontext.dumps(scenario, indent=2) + b"\n"
+    lines = [(_LEARNED_HEAD if learned else _HEAD).format(server=_flow_style(listing.server.name))]
+    lines += [_MARK] * ("generated" in scenario)
+    samples = _samples(listing)
+    for key in (key for key in ("setup", "calls", "teardown") if key in scenario):
+        lines.append(f"\n{key}:")
+        for entry in scenario[key]:
+            lines += _yaml_entry(entry, "  ")
+            if "args" not in entry:
+                lines += _sample("    # ", samples.get(repr(entry)))
+        lines += _left_out(listing, bool(learned)) if key == "calls" else ()
+    return "\n".join([*lines, _TAIL]).encode()
+
+
+def _calling_all(listing: Listing) -> JsonObject:
+    calls = [_tool_call(tool, listing) for tool in listing.tools if tool.called]
+    calls += [{"resource": escape(each["uri"])} for each in listing.resources[:_MOST_RESOURCES]]
+    calls += [{"prompt": each["name"]} for each in listing.prompts]
+    mark = {"generated": True} if any(tool.called and tool.may_write for tool in listing.tools) else {}
+    return {"format": 1, **mark, "calls": calls}
 
 
 def _tool_call(tool: ListedTool, listing: Listing) -> JsonObject:
@@ -68,70 +77,44 @@ def _tool_call(tool: ListedTool, listing: Listing) -> JsonObject:
     return {"tool": tool.tool, "args": escape(tool.arguments[0])} if is_fixed else {"tool": tool.tool}
 
 
-def _yaml_calls(listing: Listing) -> Iterator[str]:
-    for tool in listing.tools:
-        if not tool.called:
-            yield f"  # Skipped: {_spelled_out(tool.reason or '')}."
-            yield f"  # - tool: {_name(tool.tool)}"
-            continue
-        yield f"  - tool: {_name(tool.tool)}"
-        if fixed := _tool_call(tool, listing).get("args"):
-            yield f"    args: {_flow_style(fixed)}"
-        else:
-            yield from _sample(escape(next(filter(None, tool.arguments), None)))
-    for resource in listing.resources[:_MOST_RESOURCES]:
-        yield f"  - resource: {_flow_style(escape(resource['uri']))}"
-    if len(listing.resources) > _MOST_RESOURCES:
-        yield f"  # These are the first {_MOST_RESOURCES} of {len(listing.resources):,} resources."
+def _samples(listing: Listing) -> dict[str, JsonObject | None]:
+    """By the entry that each could be given to."""
+    samples = {repr({"tool": each.tool}): next(filter(None, each.arguments), None) for each in listing.tools}
     for prompt in listing.prompts:
-        yield f"  - prompt: {_name(prompt['name'])}"
-        names = (as_object(argument).get("name") for argument in as_list(prompt.get("arguments")))
-        yield from _sample({name: "example" for name in names if isinstance(name, str)})
+        samples[repr({"prompt": prompt["name"]})] = dict.fromkeys(
+            Tool.of_prompt(prompt).input_schema["properties"], "example"
+        )
+    return samples
 
 
-def _yaml_learned(listing: Listing, scenario: JsonObject) -> Iterator[str]:
-    for key in (key for key in ("setup", "calls", "teardown") if key in scenario):
-        yield f"\n{key}:"
-        for entry in scenario[key]:
-            yield from _yaml_entry(entry, "  ")
-        for tool in (tool for tool in listing.tools if key == "calls" and not tool.reached):
-            why = f"Not reached. It said: {tool.why_not}" if tool.called else f"Skipped: {tool.reason}."
-            yield f"  # {_spelled_out(why)}"
-            yield f"  # - tool: {_name(tool.tool)}"
-            yield from (
-                f"  #   args: {_flow_style(escape(each))}"[:_LONGEST_SAMPLE] for each in tool.arguments[:1]
-            )
+def _left_out(listing: Listing, was_learned: bool) -> Iterator[str]:
+    for tool in (tool for tool in listing.tools if not (tool.reached if was_learned else tool.called)):
+        why = f"Not reached. It said: {tool.why_not}" if tool.called else f"Skipped: {tool.reason}."
+        yield from (f"  # {_spelled_out(why)}", f"  # - tool: {_flow_style(tool.tool, bare=True)}")
+        yield from _sample("  #   ", next(iter(tool.arguments), None))
+    if not was_learned and len(listing.resources) > _MOST_RESOURCES:
+        yield f"  # Only the first {_MOST_RESOURCES} of {len(listing.resources):,} resources are here."
 
 
 def _yaml_entry(entry: JsonObject, indent: str) -> Iterator[str]:
-    if "steps" in entry:
-        yield f"{indent}- steps:"
-        for step in entry["steps"]:
+    for place, (key, value) in enumerate(entry.items()):
+        start = f"{indent}{'  ' if place else '- '}{key}:"
+        yield start if key == "steps" else f"{start} {_flow_style(value, bare=True)}"
+        for step in value if key == "steps" else ():
             yield from _yaml_entry(step, indent + "    ")
-        return
-    yield f"{indent}- tool: {_name(entry['tool'])}"
-    yield from (f"{indent}  {key}: {_flow_style(value)}" for key, value in entry.items() if key != "tool")
 
 
-def _sample(arguments: JsonObject | None) -> Iterator[str]:
-    if arguments and len(text := _flow_style(arguments)) <= _LONGEST_SAMPLE:
-        yield f"    # args: {text}"
+def _sample(comment: str, arguments: JsonObject | None) -> Iterator[str]:
+    if arguments and len(text := _flow_style(escape(arguments))) <= _LONGEST_SAMPLE:
+        yield f"{comment}args: {text}"
 
 
-def _name(name: str) -> str:
-    is_plain = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", name) and name.lower() not in (
-        "null",
-        "true",
-        "false",
-    )
-    return name if is_plain else _flow_style(name)
-
-
-def _flow_style(value: Json) -> str:
-    """On one line, so that it can stand in a comment."""
-    return _spelled_out(
-        re.sub(r"(,)?\n *", lambda end: ", " if end[1] else "", jsontext.dumps(value, indent=1).decode())
-    )
+def _flow_style(value: Json, bare: bool = False) -> str:
+    """On one line, so that it can stand in a comment. With `bare`, a plain name has no quotes."""
+    if bare and isinstance(value, str) and _PLAIN_NAME.fullmatch(value):
+        return value
+    text = jsontext.dumps(value, indent=1).decode()
+    return _spelled_out(re.sub(r"(,)?\n *", lambda end: ", " if end[1] else "", text))
 
 
 def _spelled_out(text: str) -> str:
