@@ -48,8 +48,6 @@ async def run_storm(run: Run[StormOptions]) -> StormReport:
     steady = steady_seconds(options, options.duration_secs or loads.DEFAULT_SECS, stages, census)
     if crowd and options.against:
         raise FarmError("--against cannot go with users. Give --concurrency or --rate in their place.")
-    if options.against and not options.against.launch:
-        run.contained = False  # The baseline gets the same calls, and is in no sandbox.
     if crowd:
         check_identities(run, crowd.census.peak)
     async with run.active(), contextlib.AsyncExitStack() as stack:

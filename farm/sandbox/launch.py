@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ FOLDER_VARIABLES = (
     *("UV_CACHE_DIR", "UV_TOOL_DIR", "npm_config_cache", "NPM_CONFIG_CACHE"),
 )
 
+_LONGEST_SOCKET_FOLDER = 60
 _BEFORE_A_PATH = re.compile(r"^(?:--?[\w-]+=)?(?:sqlite:///|file://)?")
 _ADDRESS = re.compile(
     r"(?:\[([\da-f:.]+)\]|([\w.-]+))(?::(\d{1,5}))?|([\da-f]*:[\da-f]*:[\da-f:.]*)", re.ASCII
@@ -56,6 +58,12 @@ class Launch:
         name = self.command[0]
         name = os.path.join(self.directory, name) if "/" in name else name
         return shutil.which(name, path=self.environment.get("PATH", os.defpath))
+
+
+def folder_for_sockets() -> tempfile.TemporaryDirectory[str]:
+    """A socket's whole path must fit in about 100 bytes."""
+    is_roomy = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_SOCKET_FOLDER
+    return tempfile.TemporaryDirectory(prefix="gauntlet-farm-", dir=None if is_roomy else "/tmp")
 
 
 def read_address(text: str) -> Address:

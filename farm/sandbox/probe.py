@@ -6,18 +6,17 @@ import select
 import socket
 import subprocess
 import sys
-import tempfile
 from dataclasses import replace
 
 from farm.sandbox.kept import KeptServer
-from farm.sandbox.launch import Launch, LaunchFailed
+from farm.sandbox.launch import Launch, LaunchFailed, folder_for_sockets
 from farm.sandbox.plan import Method
 
 METHODS: tuple[Method, ...] = ("seatbelt",) if sys.platform == "darwin" else ("overlay", "landlock")
 
 _PROBE = """
 import _signal, _socket as s, os
-file, unix, tcp, udp, pid = os.read(0, 999).decode().split()
+file, unix, tcp, udp, pid = os.read(0, 999).decode().split(chr(0))
 _signal.signal(15, _signal.SIG_IGN)
 for attempt in (
     lambda: os.mkdir(file),
@@ -61,7 +60,7 @@ def why_it_fails(launch: Launch, method: Method | None) -> str | None:
 
 def _reached(launch: Launch, method: Method | None) -> list[str]:
     with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))  # Short enough for a socket.
+        folder = stack.enter_context(folder_for_sockets())
         file, path = os.path.join(folder, "file"), os.path.join(folder, "socket")
         unix = stack.enter_context(socket.socket(socket.AF_UNIX))
         unix.bind(path)
@@ -72,7 +71,9 @@ def _reached(launch: Launch, method: Method | None) -> list[str]:
             udp.bind(("127.0.0.1", 0))
         tcp.listen()
         bystander = stack.enter_context(subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE))
-        _run(launch, method, f"{file} {path} {tcp.getsockname()[1]} {udp.getsockname()[1]} {bystander.pid}")
+        _run(
+            launch, method, f"{file}\0{path}\0{tcp.getsockname()[1]}\0{udp.getsockname()[1]}\0{bystander.pid}"
+        )
         bystander.communicate()
         heard = select.select([unix, tcp, udp], [], [], 0)[0]
         reached = {"a file": os.path.exists(file), "a Unix socket": unix in heard, "a TCP port": tcp in heard}

@@ -102,7 +102,10 @@ class Node:
         found, here = [], os.readlink(f"/proc/{self.init.pid}/ns/pid")
         for process in psutil.process_iter():
             with contextlib.suppress(OSError, psutil.Error):
-                if process != self.init and os.readlink(f"/proc/{process.pid}/ns/pid") == here:
+                # A sandboxed server has a namespace of its own, within ours.
+                if process != self.init and (
+                    os.readlink(f"/proc/{process.pid}/ns/pid") == here or self.init in process.parents()
+                ):
                     command = " ".join(process.cmdline())
                     found += [process] if command and naming in command else []
         return found

@@ -165,7 +165,8 @@ def test_a_node_with_another_version_is_named(cluster):
 def test_killed_and_frozen_actors_are_named_and_their_servers_end(cluster, tmp_path):
     started = storm(
         cluster,
-        *("--rate", 40, "--duration-secs", 5, "--stdio", "--env", f"NOTES={tmp_path}", "--", *STUBBORN),
+        *("--rate", 40, "--duration-secs", 5, "--no-sandbox"),
+        *("--stdio", "--env", f"NOTES={tmp_path}", "--", *STUBBORN),
         actors=3,
     )
     actors = wait_until(lambda: len(found := cluster.head.actors() + cluster.far.actors()) == 3 and found)
@@ -206,7 +207,8 @@ def test_fuzz_finds_the_same_when_an_actor_is_killed(cluster):
 def test_a_killed_coordinator_leaves_no_actor_or_server(cluster, tmp_path):
     started = storm(
         cluster,
-        *("--rate", 40, "--duration-secs", 120, "--stdio", "--env", f"NOTES={tmp_path}", "--", *STUBBORN),
+        *("--rate", 40, "--duration-secs", 120, "--no-sandbox"),
+        *("--stdio", "--env", f"NOTES={tmp_path}", "--", *STUBBORN),
         actors=2,
     )
     wait_until(lambda: len(list(tmp_path.iterdir())) == 3)

@@ -40,7 +40,7 @@ def test_servers_get_the_users_environment_and_a_killed_coordinator_leaves_nothi
     (project / "msgspec.py").write_text("raise SystemExit('the wrong msgspec was imported')")
     notes.mkdir()
     started = machine.start(
-        *("storm", "--actors", 2, "--rate", 40, "--duration-secs", 120, "--stdio", "--"),
+        *("storm", "--actors", 2, "--rate", 40, "--duration-secs", 120, "--no-sandbox", "--stdio", "--"),
         *("env", "PYTHONSAFEPATH=1", *STUBBORN),
         env={"NOTES": str(notes)},
         cwd=project,

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 import os
-import tempfile
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from farm.client import Stdio
+from farm.sandbox.launch import folder_for_sockets
 from workers.fuzz import agents
 from workers.fuzz.instrument.messages import Activity, AgentMessage, Outline
 
@@ -21,7 +21,6 @@ SINK_MARKERS = ("1337", "proc/version", "etc/passwd")
 
 _AGENTS = Path(agents.__file__).parent
 _LONGEST_MESSAGE = 256 << 20
-_LONGEST_SOCKET_FOLDER = 60  # A socket's whole path must fit in about 100 bytes.
 _GREETING_SECS = 1.0
 _SLOW_ANSWER_SECS = 30.0
 _DECODER = msgspec.json.Decoder(AgentMessage)
@@ -48,8 +47,7 @@ class _Peer:
 class AgentLink:
     def __init__(self, own: OwnCode) -> None:
         self._own = own
-        roomy = len(tempfile.gettempdir()) <= _LONGEST_SOCKET_FOLDER
-        self._folder = tempfile.TemporaryDirectory(prefix="gauntlet-farm-", dir=None if roomy else "/tmp")
+        self._folder = folder_for_sockets()
         self._path = os.path.join(self._folder.name, "agent")
         self._listener: asyncio.Server | None = None
         self._writers: list[asyncio.StreamWriter] = []
