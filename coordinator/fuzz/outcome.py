@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
-from coordinator.fuzz.checks import Checks
 from coordinator.fuzz.findings import FaultLog
 from coordinator.fuzz.groundwork import Groundwork
 from coordinator.fuzz.options import FuzzOptions
@@ -15,15 +14,15 @@ from coordinator.reports.fuzz.report import FuzzReport, FuzzRun
 from coordinator.reports.reach import Reach
 from coordinator.reports.text import timestamp
 from coordinator.run.context import Run
-from workers.fuzz.contract import RULES, CaseCounts, SubjectPlan
+from workers.fuzz.contract import RULES, CaseCounts, Store, SubjectPlan
 
 
 @dataclass(slots=True)
 class FuzzOutcome:
     log: FaultLog
-    checks: Checks
     began: float = field(default_factory=time.monotonic)
     plans: Sequence[SubjectPlan] = ()
+    stores: Sequence[Store] = ()
     reach: Reach = field(default_factory=Reach)
     work: Workload = field(default_factory=Workload)
     actors: int = 1
@@ -68,7 +67,7 @@ def report_of(run: Run[FuzzOptions], ground: Groundwork, outcome: FuzzOutcome) -
             nodes=outcome.nodes,
             cases=evidence.cases,
             duration_s=round(time.monotonic() - outcome.began, 1),
-            checks=outcome.checks.names,
+            checks=ground.checks,
             fail_on=options.fail_on,
             complete=evidence.complete,
             interrupted=run.interrupted.is_set(),

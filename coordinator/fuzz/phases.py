@@ -24,8 +24,7 @@ async def run_phases(
         await sweeper.watch(after_tools)
         await sweeper.sweep(work.protocol)
         await sweeper.sweep(work.concurrency, one_by_one=True)
-        await sweeper.watch(watch_secs)
-        return
+        return await sweeper.watch(watch_secs)
     reserve = min(after_tools, budget.secs_left / 4)
 
     def share(part: float) -> float:

@@ -53,43 +53,36 @@ async def _replay(run: Run[FuzzOptions], earlier: FuzzReport) -> FuzzReport:
         if client.process:
             await client.close()
         own_code = await own_code_of(run, found) if any(each.needs_instrument for each in findings) else None
-        allowed = {tool.name: tool for tool in selection.tools}
-        config = replace(runner_config(run, found, selection, allowed, ()), own_code=own_code)
-        showing, played, unjudged = [], 0, 0
-        run.underway = True
-        async with contextlib.aclosing(CaseRunner(config, run.bearer)) as runner:
-            # Crashes go last, since a server on HTTP may not come back.
-            for finding in sorted(
-                findings, key=lambda each: (RULES[each.rule].cost is Cost.RESTART, each.needs_instrument)
-            ):
-                if run.interrupted.is_set():
-                    break
+        config = runner_config(run, found, selection, [tool.name for tool in selection.tools], ())
+        showing: list[Finding] = []
+        played, unjudged, run.underway = 0, 0, True
+        # Crashes go last, since a server on HTTP may not come back.
+        due = sorted(
+            findings, key=lambda each: (RULES[each.rule].cost is Cost.RESTART, each.needs_instrument)
+        )
+        async with contextlib.aclosing(CaseRunner(replace(config, own_code=own_code), run.bearer)) as runner:
+            for finding in due:
                 run.emit(ReplayBegan(played + unjudged + 1, len(findings)))
                 try:
                     symptom = await run.unless_interrupted(_symptom_of(finding, runner, found))
-                    if symptom is None and not (finding.confirmed or _was_fatal(finding, earlier)):
+                    if run.interrupted.is_set():
+                        break
+                    if symptom:
+                        now = {"detail": symptom.detail or symptom.summary, "occurrences": 1}
+                        showing.append(msgspec.structs.replace(finding, **now, confirmed=True, known=False))
+                    elif finding.confirmed or _was_fatal(finding, earlier):
+                        run.emit(FindingCleared(finding.fingerprint, finding.kind, finding.where))
+                    else:
                         raise NotJudged("it did not show alone when it was found, either")
+                    played += 1
                 except NotJudged as why:
                     run.warn("not-judged", f"{finding.fingerprint} could not be judged: {why}.")
                     unjudged += 1
-                    continue
                 except NotReplayed as why:
                     run.warn("not-replayed", f"{finding.fingerprint} was not replayed: {why}.")
-                    continue
                 except ServerGone as gone:
                     run.warn("server-gone", f"The server did not come back: {gone}.")
                     break
-                if run.interrupted.is_set():
-                    break
-                played += 1
-                if symptom:
-                    detail = symptom.detail or symptom.summary
-                    now = msgspec.structs.replace(
-                        finding, detail=detail, occurrences=1, confirmed=True, known=False
-                    )
-                    showing.append(now)
-                else:
-                    run.emit(FindingCleared(finding.fingerprint, finding.kind, finding.where))
     order = [finding.fingerprint for finding in findings]
     return FuzzReport(
         server=found.server,

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from coordinator.fuzz.groundwork import Groundwork
 from coordinator.fuzz.options import FuzzOptions
@@ -13,25 +13,18 @@ from coordinator.run.context import Run
 from coordinator.run.events import PhaseBegan
 from coordinator.target.learning import learn
 from farm.client import Tool
-from farm.jsontext import Json, JsonObject
 from workers.fuzz.contract import Planner, RunnerLine, Subject, SubjectPlan
-from workers.learn.session import Requester
 
 _SEARCH_SHARE = 0.6
 """Of the time. The rest is for trying each call out as a case."""
 
 
-@dataclass(frozen=True, slots=True)
-class Start:
-    plans: list[SubjectPlan]
-    """With a placeholder for each credential."""
-    reach: Reach
-
-
-async def find_start(run: Run[FuzzOptions], line: RunnerLine, ground: Groundwork, secs: float) -> Start:
-    """Tells the line's runner what was learned, too. Raises ServerGone."""
+async def find_start(
+    run: Run[FuzzOptions], line: RunnerLine, ground: Groundwork, secs: float
+) -> tuple[list[SubjectPlan], Reach]:
+    """The plans hold no credential. The line's runner is told what was learned, too. Raises ServerGone."""
     options, deadline = run.options, time.monotonic() + secs
-    tools, others, scenario = ground.selection.tools, ground.catalog.subjects, ground.scenario
+    tools, others, scenario = ground.selection.tools, ground.subjects, ground.scenario
     subjects = [*map(Subject.of_tool, tools), *others]
     callees = [*tools, *(Tool(s.label, s.schema, description=s.description, read_only=True) for s in others)]
     named, given = (scenario.tools.values(), scenario.by_tool(whole_setup=False)) if scenario else ((), {})
@@ -41,7 +34,7 @@ async def find_start(run: Run[FuzzOptions], line: RunnerLine, ground: Groundwork
         ground.found.access.error_text,
         [tool for tool in callees if tool.name not in given],
         options.args,
-        requesters={subject.label: _requester(subject) for subject in others},
+        requesters={subject.label: subject.request for subject in others},
         secs=_SEARCH_SHARE * secs,
     )
     teardowns = (*Planner.teardowns(learned.tools), *(scenario.teardowns if scenario else ()))
@@ -68,13 +61,5 @@ async def find_start(run: Run[FuzzOptions], line: RunnerLine, ground: Groundwork
             for label, plan in plans.items():
                 plans[label] = await planner.with_traits(plan)
     await line.runner.keeper.ready()
-    reach = replace(known, reached=frozenset(reached), why_not=why_not, calls=line.calls)
-    return Start(list(map(ground.config.placeholders.hide, plans.values())), reach)
-
-
-def _requester(subject: Subject) -> Requester:
-    def request(arguments: Json) -> tuple[str, JsonObject] | None:
-        params = subject.params(arguments)
-        return None if params is None else (subject.method, params)
-
-    return request
+    reach = replace(known, reached=frozenset(reached), why_not=why_not)
+    return list(map(ground.config.placeholders.hide, plans.values())), reach

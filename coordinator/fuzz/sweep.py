@@ -38,7 +38,7 @@ class Sweeper:
         self._queues = {queue.name: queue for queue in queues}
         self._shared = run.target.launch is None
         self._scheduler = Scheduler(pool, run.interrupted)
-        self._incidents = IncidentTracker(self._shared)
+        self.incidents = IncidentTracker(self._shared)
         self._in_triage: set[CaseQueue] = set()
         self._slow: set[CaseQueue] = set()
         self._stale: set[Handle[FuzzWorker]] = set()
@@ -85,14 +85,10 @@ class Sweeper:
         await self._work(lambda: jobs.pop() if jobs else None)
         await self._work(self._next_search)
 
-    def record_loss(self) -> None:
-        if fault := self._incidents.fatal_fault():
-            self._log.add(fault)
-
     async def _work(self, next_job: Callable[[], Job | None]) -> None:
         def unless_stopped() -> Job | None:
             if not self._scheduler.busy:
-                self._incidents.current = None
+                self.incidents.current = None
             job = None if self.stopped else next_job()
             if job:
                 self._show_progress()
@@ -112,7 +108,7 @@ class Sweeper:
     def _next_job(self, queues: Sequence[CaseQueue], one_by_one: bool, secs_left: float) -> Job | None:
         held = next((queue for queue in queues if queue.suspect and queue not in self._in_triage), None)
         # Triage needs a shared server to itself.
-        needs_quiet = held or self._in_triage or self._incidents.current or one_by_one
+        needs_quiet = held or self._in_triage or self.incidents.current or one_by_one
         if self._shared and self._scheduler.busy and needs_quiet:
             return None
         if held:
@@ -141,7 +137,7 @@ class Sweeper:
         self.gone = self.gone or result.gone
         if result.suspect and (outage := result.suspect.outage):
             self._disturbed_by(handle)
-            self._incidents.note_outage(result.suspect, outage)
+            self.incidents.note_outage(result.suspect, outage)
 
     async def _triage(self, queue: CaseQueue, handle: Handle[FuzzWorker]) -> None:
         suspect = queue.suspect
@@ -162,7 +158,7 @@ class Sweeper:
         for fault in triaged.faults:
             self._record(fault, queue)
         self.unsettled |= triaged.out_of_time
-        self._incidents.note_triage(suspect, triaged)
+        self.incidents.note_triage(suspect, triaged)
         if triaged.slow and queue not in self._slow:
             self._slow.add(queue)
             self._run.warn(
@@ -170,22 +166,22 @@ class Sweeper:
             )
 
     def _next_search(self) -> Job | None:
-        incident = None if self._scheduler.busy else self._incidents.next_unexplained(self._known_for)
+        incident = None if self._scheduler.busy else self.incidents.next_unexplained(self._known_for)
         return partial(self._search, incident) if incident else None
 
     async def _search(self, incident: Incident, handle: Handle[FuzzWorker]) -> None:
         symptom, fault = incident.symptom, None
-        if self._incidents.is_worth_a_search(incident) and self._budget.secs_left:
+        if self.incidents.is_worth_a_search(incident) and self._budget.secs_left:
             await self._catch_up(handle)
             self._disturbed_by(handle)
             watch_secs = self._run.options.watch_secs
             fault = await handle.call(FuzzWorker.find_culprit, incident.cases, symptom, watch_secs)
-            self._incidents.searches += 1
-        self._incidents.close(incident)
+            self.incidents.searches += 1
+        self.incidents.close(incident)
         untold = self._shared and len(self._pool.alive) < len(self._pool.handles) and self._log.has_a_crash
         if fault:
             self._record(fault, self._queues.get(queue_name_of(fault.case)))
-        elif fault := self._incidents.untraced_fault(incident, untold):
+        elif fault := self.incidents.untraced_fault(incident, untold):
             self._log.add(fault)
         else:
             where = incident.likeliest.case.subject or "the server"

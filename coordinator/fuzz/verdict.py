@@ -3,7 +3,6 @@
 A run passes on this evidence, and never only because nothing was found.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -48,10 +47,12 @@ def weigh(
     short = [name for name in tools if name not in by_name or by_name[name].is_short(timed)]
     unstarted = [queue for queue in probe_queues if queue.length and not queue.done]
     shut_out = any(2 * row.unjudged > row.cases for row in rows)
-    complete = not (
-        ended_early or short or unstarted or shut_out or unjudged > _TOLERATED_SHARE * total.cases
-    )
-    warnings = [*_unjudged(total.blocked), *_not_reached(rows, reach)]
+    complete = not (ended_early or short or unstarted or shut_out or _too_few_judged(total))
+    warnings = [
+        ("not-judged", f"{plural(count, 'case')} could not be judged: {why}.")
+        for why, count in sorted(total.blocked.items())
+    ]
+    warnings += _not_reached(rows, reach)
     if timed and not ended_early:
         warnings += _out_of_time(short, [queue for queue in probe_queues if not queue.finished])
     accepted = (
@@ -67,13 +68,10 @@ def weigh(
 
 def _tool_row(name: str, queue: CaseQueue | None, timed: bool, reach: Reach) -> ToolRow:
     counts = queue.counts if queue else CaseCounts()
-    unjudged, untested = counts.blocked.total(), None
+    unjudged = counts.blocked.total()
+    untested = _too_few_judged(counts) or (None if counts.succeeded else "it never accepted a call")
     if queue is None or queue.is_short(timed):
         untested = f"the run ended after {plural(counts.cases, 'case')} of it"
-    elif unjudged > _TOLERATED_SHARE * counts.cases:
-        untested = f"{unjudged:,} of its {counts.cases:,} cases could not be judged"
-    elif not counts.succeeded:
-        untested = "it never accepted a call"
     reached = (counts.succeeded > 0 or name in reach.reached) and name not in reach.blocked
     why_not = None if reached else reach.why_not.get(name) or untested
     return ToolRow(name, counts.cases, counts.succeeded, counts.skipped, unjudged, untested, reached, why_not)
@@ -81,38 +79,32 @@ def _tool_row(name: str, queue: CaseQueue | None, timed: bool, reach: Reach) -> 
 
 def _not_reached(rows: Sequence[ToolRow], reach: Reach) -> Iterator[tuple[str, str]]:
     for row in [row for row in rows if row.cases and not row.reached][:_MOST_WARNED]:
-        if row.tool in reach.blocked:
-            yield "not-reached", f"{row.tool} was not reached: {row.why_not}"
-            continue
-        yield (
-            "not-reached",
-            f"No call to {row.tool} succeeded. Give it one that works, with --args '{row.tool}={{...}}' or a "
-            f"scenario. It said: {row.why_not}",
+        advice = f"Give it one that works, with --args '{row.tool}={{...}}' or a scenario. It said:"
+        what = (
+            f"{row.tool} was not reached:"
+            if row.tool in reach.blocked
+            else f"No call to {row.tool} succeeded. {advice}"
         )
+        yield "not-reached", f"{what} {row.why_not}"
 
 
 def _probe_row(queue: CaseQueue) -> ProbeRow:
-    counts = queue.counts
-    unjudged, untested = counts.blocked.total(), None
-    if not queue.finished:
-        untested = f"the run ended after {queue.done:,} of {plural(queue.length, 'case')}"
-    elif unjudged > _TOLERATED_SHARE * counts.cases:
-        untested = f"{unjudged:,} of {counts.cases:,} cases could not be judged"
-    return ProbeRow(queue.name, counts.cases, unjudged, untested)
+    cut_short = f"the run ended after {queue.done:,} of {plural(queue.length, 'case')}"
+    untested = _too_few_judged(queue.counts) if queue.finished else cut_short
+    return ProbeRow(queue.name, queue.counts.cases, queue.counts.blocked.total(), untested)
 
 
-def _unjudged(reasons: Counter[str]) -> Iterator[tuple[str, str]]:
-    for reason, count in sorted(reasons.items()):
-        yield "not-judged", f"{plural(count, 'case')} could not be judged: {reason}."
+def _too_few_judged(counts: CaseCounts) -> str | None:
+    is_too_many = (unjudged := counts.blocked.total()) > _TOLERATED_SHARE * counts.cases
+    return f"{unjudged:,} of its {counts.cases:,} cases could not be judged" if is_too_many else None
 
 
 def _out_of_time(short: Sequence[str], unfinished: Sequence[CaseQueue]) -> Iterator[tuple[str, str]]:
     if short:
-        names = shorten(", ".join(short), 200)
+        got = f"{plural(len(short), 'tool')} got under {FEWEST_CASES} of the most telling cases"
         yield (
             "out-of-time",
-            f"{plural(len(short), 'tool')} got under {FEWEST_CASES} of the most telling cases ({names}). "
-            "Raise --duration-secs, or use --tool.",
+            f"{got} ({shorten(', '.join(short), 200)}). Raise --duration-secs, or use --tool.",
         )
     if unfinished:
         left = plural(sum(queue.length - queue.done for queue in unfinished), "case")

@@ -6,12 +6,18 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from coordinator.fuzz.catalog import Catalog
-from coordinator.fuzz.checks import Checks
+from coordinator.fuzz.groundwork import Groundwork
 from coordinator.fuzz.options import FuzzOptions
 from coordinator.fuzz.queues import CaseQueue
-from coordinator.reports.common import Server
-from workers.fuzz.contract import ArgumentCases, Case, ProbeContext, SubjectPlan, probes_for
+from workers.fuzz.contract import (
+    ArgumentCases,
+    Case,
+    ProbeContext,
+    Store,
+    SubjectPlan,
+    has_second_user,
+    probes_for,
+)
 
 _RANDOM_CASES = 80
 _MAX_CASES_BESIDE_TOOLS = 2000
@@ -40,7 +46,7 @@ class Workload:
 
 
 def lay_out(
-    options: FuzzOptions, server: Server, plans: Sequence[SubjectPlan], catalog: Catalog, checks: Checks
+    options: FuzzOptions, ground: Groundwork, plans: Sequence[SubjectPlan], stores: Sequence[Store]
 ) -> Workload:
     work, secs = Workload(), 0.0
     tools = [plan for plan in plans if plan.subject.is_tool]
@@ -66,15 +72,15 @@ def lay_out(
             work.protocol.append(CaseQueue(plan.subject.label, length, size, varies_arguments=True))
         work.sources[plan.subject.label] = plan
     context = ProbeContext(
-        server.protocol,
-        server.transport,
+        ground.found.server.protocol,
+        ground.found.server.transport,
         [plan for plan in tools if plan.works],
-        catalog.resources,
-        catalog.capabilities,
+        ground.resources,
+        ground.capabilities,
         options.watch_secs,
         leak_scale=min(1, (options.duration_secs or math.inf) / _SECS_FOR_WHOLE_LEAK_PROBES),
-        stores=checks.stores,
-        has_second_user=checks.has_second_user,
+        stores=stores,
+        has_second_user=has_second_user(ground.found.access),
         shared_tools=options.shared_tools,
     )
     # Launched servers may share a file, so the probes that read writes back make one batch, for one worker.
@@ -85,17 +91,13 @@ def lay_out(
         ("protocol", "protocol", work.protocol, _PROBES_PER_BATCH),
         ("concurrency", "concurrency", work.concurrency, 1),
     ):
-        if check in checks.names:
-            name = probe_queue(group)
+        if check in ground.checks:
+            name = f"{group} probes"
             work.sources[name] = probes = probes_for(group, context)
             queues.append(CaseQueue(name, len(probes), size, measures_memory=group == "leaks"))
     work.useful_actors = max(1, int((options.duration_secs or secs) / _SECS_WORTH_AN_ACTOR))
     return work
 
 
-def probe_queue(check: str) -> str:
-    return f"{check} probes"
-
-
 def queue_name_of(case: Case) -> str:
-    return case.subject if case.subject and case.varies_arguments else probe_queue("protocol")
+    return case.subject if case.subject and case.varies_arguments else "protocol probes"

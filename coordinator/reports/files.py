@@ -118,7 +118,10 @@ def read_any_report(path: Path, by_kind: Mapping[str, type[R]]) -> R:
 def _plain(value: object) -> object:
     """Unlike msgspec's own conversion, this leaves a HugeNumber whole."""
     if isinstance(value, msgspec.Struct):
-        return {name: _plain(getattr(value, name)) for name in value.__struct_fields__}
+        members = {name: getattr(value, name) for name in value.__struct_fields__}
+        defaults = value.__struct_defaults__ if value.__struct_config__.omit_defaults else ()
+        usual = dict(zip(reversed(members), reversed(defaults), strict=False)).items()
+        return {name: _plain(each) for name, each in members.items() if (name, each) not in usual}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     return value

@@ -20,7 +20,8 @@ from workers.fuzz.instrument.link import OwnCode
 from workers.fuzz.instrument.observer import CoverageDelta, Observer
 from workers.fuzz.instrument.own_code import NotInstrumented, find_own_code, runtime_of
 from workers.fuzz.instrument.rounds import Allowance, RoundPlanner
-from workers.fuzz.oracles import RULES, SEVERITIES, Cost, Guidance, Rule, SeenOnce, Severity, Symptom
+from workers.fuzz.oracles import RULES, Symptom
+from workers.fuzz.oracles.rule import SEVERITIES, Cost, Guidance, Rule, SeenOnce, Severity
 from workers.fuzz.oracles.sdks import Sdk, known_sdk_fault
 from workers.fuzz.oracles.symptom import UNVALIDATED, SourceLine
 from workers.fuzz.oracles.walls import Walls
@@ -33,16 +34,3 @@ from workers.fuzz.triage.identity import Cause, fatal, fingerprint, group_by_cau
 from workers.fuzz.triage.replay import NotJudged, NotReplayed, Replay
 from workers.fuzz.triage.reproduce import TriageResult, definition_faults
 from workers.fuzz.worker import Batch, BatchResult, CaseCounts, FuzzWorker
-
-__all__ = [
-    "ANSWERS", "FEWEST_CASES", "MAX_CALLS", "RULES", "SEVERITIES", "UNVALIDATED", "Allowance",
-    "ArgumentCases", "Batch", "BatchResult", "Case", "CaseCounts", "CaseRunner", "Cause", "CodeMap",
-    "CorpusEntry", "Cost", "CoverageDelta", "Draw", "Fault", "FaultId", "FuzzWorker", "Guidance",
-    "KnownFault", "Leave", "NotInstrumented", "NotJudged", "NotReplayed", "Observer", "OwnCode",
-    "Placeholders", "Planner", "ProbeContext", "Replay", "Round", "RoundPlanner", "Rule", "RunnerConfig",
-    "RunnerLine", "Sdk", "SeenOnce", "ServerGone", "Severity", "SourceLine", "Step", "Store", "Subject",
-    "SubjectPlan", "Suspect", "Symptom", "Teardown", "TriageResult", "Walls", "calls_of_format_1",
-    "definition_faults", "fatal", "find_own_code", "find_stores", "fingerprint", "group_by_cause", "has_credentials",
-    "has_second_user", "known_sdk_fault", "listener_of", "probes_for", "runtime_of", "sentinels_among",
-    "unconfirmed", "with_huge_numbers_quoted",
-]  # fmt: skip

@@ -1,6 +1,6 @@
 """Finds, by trying, which tools give back what another has written."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -18,12 +18,11 @@ _SLOWEST_SECS = 1.0
 
 
 async def find_stores(
-    play: Callable[[Case], Awaitable[Observation]], plans: Sequence[SubjectPlan]
-) -> AsyncIterator[Store]:
-    """Each with only the reads that showed its marker, lists first. Raises ServerGone."""
+    play: Callable[[Case], Awaitable[Observation]], plans: Sequence[SubjectPlan], stores: list[Store]
+) -> None:
+    """Adds to `stores` as it goes, each with only the reads that showed its marker, lists first. Raises ServerGone."""
     usable = [plan for plan in plans if plan.works and plan.subject.is_tool and plan.secs < _SLOWEST_SECS]
     writers = [plan for plan in usable if plan.effect.makes or plan.effect is Effect.CHANGES]
-    count = 0
     for writer in sorted(writers, key=lambda plan: plan.effect)[:_MAX_WRITERS]:
         # Those that need what it makes, or what it needs, are the likeliest to show it.
         related = {writer.subject.name, *(step.calls for step in writer.setup)}
@@ -43,8 +42,7 @@ async def find_stores(
             if found := sorted(
                 (step for step in reads if step.calls in showing), key=lambda s: s.action != "request"
             ):
-                yield replace(draft, reads=tuple(found))
-                count += 1
+                stores.append(replace(draft, reads=tuple(found)))
                 break
-        if count == _MAX_STORES:
+        if len(stores) == _MAX_STORES:
             break

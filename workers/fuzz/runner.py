@@ -16,7 +16,7 @@ from workers.fuzz.execute.leftovers import Leftovers, Teardown
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.instrument.link import OwnCode
 from workers.fuzz.instrument.messages import Activity
-from workers.fuzz.instrument.observer import Observer, Outcome
+from workers.fuzz.instrument.observer import Observer
 from workers.fuzz.instrument.roots import with_root
 from workers.fuzz.oracles import Contracts, Symptom, judge
 from workers.fuzz.oracles.symptom import SourceLine
@@ -96,7 +96,7 @@ class CaseRunner:
         finally:
             self._player = None
         if self.observer and (inside := transcript.inside) and transcript.serving:
-            self.observer.credit(case, inside, self._outcome_of(transcript.last))
+            self.observer.credit(case, inside, transcript.last, self._contracts)
             transcript = replace(transcript, inside=await with_root(inside, steps, self._activity_of))
         symptoms, errors = judge(transcript, self._contracts)
         if walls := self.config.walls:
@@ -115,14 +115,6 @@ class CaseRunner:
 
     def served(self, exchange: Exchange) -> bool:
         return self._contracts.served(exchange)
-
-    def _outcome_of(self, call: Exchange | None) -> Outcome:
-        if call is None:
-            return Outcome(fits_schema=False, succeeded=False, text="")
-        succeeded, contract = self.served(call), self._contracts.of(call)
-        schema = contract.input if contract and not succeeded else None
-        fits = not (schema and schema.violations(call.params.get("arguments")))
-        return Outcome(fits, succeeded, call.text, call.reply)
 
     async def _activity_of(self, steps: Sequence[Step]) -> Activity | None:
         return (await self.keeper.play(steps)).inside

@@ -12,6 +12,7 @@ from farm.meaning import Effect
 from workers.fuzz.cases.parts import Part
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import CHECK, Case, CaseKind, Step
+from workers.fuzz.cases.stores import Store
 from workers.fuzz.oracles.state import is_broken, no_longer_works
 from workers.fuzz.runner import CaseRunner, Observation
 
@@ -21,8 +22,9 @@ _SECS_PER_CASE = 0.01
 _INVALID_PARAMS = -32602
 
 
-def sentinels_among(plans: Sequence[SubjectPlan], readers_of_stores: Sequence[str]) -> tuple[Step, ...]:
+def sentinels_among(plans: Sequence[SubjectPlan], stores: Sequence[Store]) -> tuple[Step, ...]:
     """Reads that name nothing, which no other call can have a good reason to break."""
+    readers_of_stores = [read.calls for store in stores for read in store.reads]
     readers = [plan for plan in plans if plan.works and plan.effect is Effect.READS and plan.subject.is_tool]
     plain = [
         plan

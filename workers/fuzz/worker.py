@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from farm.client import Bearer, Kind
-from workers.fuzz.cases.arguments import ArgumentCases, Cases
+from workers.fuzz.cases.arguments import ArgumentCases
 from workers.fuzz.cases.corpus import Corpus
 from workers.fuzz.cases.entries import Round
 from workers.fuzz.cases.plan import SubjectPlan
@@ -79,7 +79,7 @@ class FuzzWorker(Worker):
     def __init__(self, bearer: Bearer) -> None:
         super().__init__(bearer)
         self._runner: CaseRunner | None = None
-        self._cases: dict[str, Cases] = {}
+        self._cases: dict[str, Callable[[int], Case | None]] = {}
         self._plans: dict[str, SubjectPlan] = {}
         self._corpus = Corpus({}, 0)
         self._begun: set[str] = set()
@@ -103,10 +103,8 @@ class FuzzWorker(Worker):
         self._runner.keeper.usual_secs = max((plan.secs for plan in self._plans.values()), default=0)
         self._corpus = Corpus({name: p for name, p in self._plans.items() if p.subject.is_tool}, config.seed)
         for name, source in sources.items():
-            if not isinstance(source, SubjectPlan):
-                self._cases[name] = source
-            else:
-                self._cases[name] = self._corpus.queues.get(name, ArgumentCases(source, config.seed))
+            plain = ArgumentCases(source, config.seed) if isinstance(source, SubjectPlan) else source
+            self._cases[name] = self._corpus.queues.get(name, plain).__getitem__
 
     async def begin_round(self, round_: Round) -> None:
         self._corpus.extend(round_)
@@ -150,7 +148,7 @@ class FuzzWorker(Worker):
 
     async def _cases_of(self, batch: Batch) -> list[Case | None]:
         """Made in one go, they cost half of what they do between waits, when the caches are cold."""
-        cases = map(self._cases[batch.queue].__getitem__, batch.indices)
+        cases = map(self._cases[batch.queue], batch.indices)
         if batch.queue in self._begun:
             return list(cases)
         self._begun.add(batch.queue)

@@ -11,24 +11,9 @@ from urllib.parse import quote
 
 from coordinator.reports.fuzz.report import Finding
 from farm.errors import FarmError
+from farm.meaning.words import word_set
 
-_SOURCES = {
-    ".py",
-    ".js",
-    ".mjs",
-    ".cjs",
-    ".ts",
-    ".mts",
-    ".tsx",
-    ".go",
-    ".rs",
-    ".java",
-    ".kt",
-    ".cs",
-    ".rb",
-    ".php",
-    ".swift",
-}
+_SOURCES = word_set(".py .js .mjs .cjs .ts .mts .tsx .go .rs .java .kt .cs .rb .php .swift")
 _NOT_OURS = {"node_modules", "venv", "site-packages", "vendor", "target", "dist", "build", "__pycache__"}
 _TESTS = re.compile(r"(?:^|[/_.])(?:tests?|spec|examples?)[/_.]", re.I)
 _MAX_FILES = 20_000

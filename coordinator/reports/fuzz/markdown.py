@@ -1,5 +1,6 @@
 """A fuzz report as a summary for a CI job."""
 
+from coordinator.reports import summary
 from coordinator.reports.fuzz.coverage import coverage_markdown
 from coordinator.reports.fuzz.report import FuzzReport
 from coordinator.reports.markdown import escape, table
@@ -9,10 +10,6 @@ _MAX_FINDINGS = 200  # GitHub takes 1 MiB.
 
 
 def fuzz_markdown(report: FuzzReport) -> bytes:
-    parts = [
-        f"## Fuzz: {escape(report.verdict)}\n",
-        "".join(f"- {escape(line)}\n" for line in report.summary),
-    ]
     rows = [
         (
             finding.severity + ", known" * finding.known + ", not confirmed" * (not finding.confirmed),
@@ -24,15 +21,14 @@ def fuzz_markdown(report: FuzzReport) -> bytes:
         )
         for finding in report.findings[:_MAX_FINDINGS]
     ]
-    if rows:
-        parts.append(table(("Severity", "Kind", "In", "What", "Input", "Fingerprint"), rows))
-    notes = [f"{len(report.findings) - len(rows)} more findings are left out."] * (
-        len(report.findings) > len(rows)
+    more = len(report.findings) - len(rows)
+    return summary.join(
+        f"## Fuzz: {escape(report.verdict)}\n",
+        "".join(f"- {escape(line)}\n" for line in report.summary),
+        table(("Severity", "Kind", "In", "What", "Input", "Fingerprint"), rows) if rows else "",
+        f"{more} more findings are left out.\n" * bool(more),
+        summary.section("Barely tested", ("What", "Why"), list(report.untested.items())),
+        *summary.notes(report.skipped_tools, report.warnings),
+        coverage_markdown(report.coverage),
+        sandbox_markdown(report.sandbox),
     )
-    notes += [f"Barely tested {name}: {why}." for name, why in report.untested.items()]
-    notes += [f"Skipped {each.tool}: {each.reason}." for each in report.skipped_tools]
-    notes += [warning.message for warning in report.warnings]
-    parts.append("".join(f"- {escape(note)}\n" for note in notes))
-    parts.append(coverage_markdown(report.coverage))
-    parts.append(sandbox_markdown(report.sandbox))
-    return "\n".join(parts).encode()

@@ -8,8 +8,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-import msgspec
-
 from coordinator.reports import files
 from coordinator.reports.common import FORMAT, Exit, Record, RunWarning, Server, SkippedTool
 from coordinator.reports.fuzz.coverage import Coverage
@@ -238,16 +236,7 @@ class FuzzReport(Record, frozen=True, kw_only=True):
         return verdict + f"; {plural(unasked, 'tool')} left out as possible writers" * bool(unasked)
 
     def to_json(self) -> bytes:
-        findings = [
-            msgspec.structs.replace(finding, steps=[_plain_step(step) for step in finding.steps])
-            for finding in self.findings
-        ]
-        return files.to_json(msgspec.structs.replace(self, findings=findings))
-
-
-def _plain_step(step: Step) -> Json:
-    links = {"links": list(map(msgspec.structs.asdict, step.links))} if step.links else {}
-    return step.compact() | links
+        return files.to_json(self)
 
 
 def _abridged(text: str) -> str:

@@ -90,7 +90,15 @@ def test_replay_passes_once_it_is_mended_and_spares_destructive_tools(reported, 
             json.dumps(report | {"findings": [report["findings"][0] | {"tool": None, "steps": steps}]})
         )
         outcome = run(
-            "replay", tmp_path / tool, "--allow-writes", "--stdio", "--", *COMMAND, "--tools", "correct"
+            "replay",
+            tmp_path / tool,
+            "--no-sandbox",
+            "--allow-writes",
+            "--stdio",
+            "--",
+            *COMMAND,
+            "--tools",
+            "correct",
         )
         codes[tool] = outcome.code, "it calls purge_tickets" in " ".join(outcome.stdout.split())
     assert codes == {"echo": (0, False), "purge_tickets": (2, True)}

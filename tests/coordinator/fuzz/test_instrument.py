@@ -151,7 +151,7 @@ def test_where_the_agent_cannot_load_the_run_goes_on_and_says_why():
         outcome = run(*FUZZ, "--instrument", "--iterations", 20, "--json", "-", "--http", url)
     [warning] = outcome.report["warnings"]
     assert (outcome.code, outcome.report["coverage"], warning["code"]) == (0, None, "not-instrumented")
-    assert "--stdio" in warning["message"]
+    assert "a server that we launch" in warning["message"]
 
 
 @pytest.mark.parametrize("flag", ["--lcov", "--corpus"])

@@ -27,7 +27,7 @@ def four_workers(monkeypatch):
     """They overlap as actors do, without the seconds that Ray takes to start."""
 
     @contextlib.asynccontextmanager
-    async def open_pool(run, worker_class, useful):
+    async def open_pool(run, worker_class, useful, most):
         workers = [worker_class(run.bearer) for _ in range(4)]
         try:
             yield Pool([InProcess(worker) for worker in workers], remote=False)

@@ -16,7 +16,6 @@ from farm.client import Stdio
 from tests.coordinator.fuzz.planted_runs import found, fuzz
 from tests.support import SERVERS, case, official, outcome_of, run, start
 from workers.fuzz import oracles
-from workers.fuzz.oracles.symptom import Oracle
 
 ARGUMENTS = ("--checks", "arguments", "--actors", 1, "--allow-writes")
 
@@ -75,7 +74,7 @@ async def test_an_oracle_that_raises_costs_a_warning_and_the_pass(monkeypatch):
     def faulty(transcript, contracts):
         raise KeyError
 
-    monkeypatch.setattr(oracles, "_ORACLES", (*oracles._ORACLES, Oracle([], [faulty])))
+    monkeypatch.setattr(oracles, "_CHECKS", (*oracles._CHECKS, faulty))
     report = await fuzz(Stdio(case("healthy")), checks=["arguments"], iterations=5)
     assert report.exit_code == 3 and "our check faulty raised KeyError" in report.warnings[0].message
 

@@ -1,7 +1,6 @@
 """The cases that vary one subject's arguments."""
 
 from functools import cached_property
-from typing import Protocol
 
 from farm.schema import Category, Mutator
 from workers.fuzz.cases.plan import SubjectPlan
@@ -10,16 +9,8 @@ from workers.fuzz.cases.steps import Case
 _BRIEF_WAIT_SECS = 0.02
 
 
-class Cases(Protocol):
-    """Each case is a pure function of its index. None is one that is not worth sending."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, index: int, /) -> Case | None: ...
-
-
 class ArgumentCases:
-    """The systematic pass, whose length this has, then random cases without end."""
+    """The systematic pass, whose length this has, then random cases without end. None is not worth sending."""
 
     def __init__(self, plan: SubjectPlan, seed: int) -> None:
         self._plan, self._seed = plan, seed

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, TypeAlias
 import msgspec
 
 from farm import jsontext
-from farm.jsontext import HugeNumber, Json, JsonObject
+from farm.jsontext import HugeNumber, Json
 from farm.protocol.messages import as_object
 from farm.schema.values import at
 from workers.calls.templates import references
@@ -40,7 +40,7 @@ class Link(msgspec.Struct, frozen=True):
     template: str = ""
 
 
-class Step(msgspec.Struct, frozen=True):
+class Step(msgspec.Struct, frozen=True, omit_defaults=True):
     """One thing that a client does. `execute/interpreter.py` says what each action is."""
 
     action: Action
@@ -92,11 +92,6 @@ class Step(msgspec.Struct, frozen=True):
                 value = at(self.params, ("arguments", *link.path))
                 if type(value) is type(link.seen) and value == link.seen:
                     yield link
-
-    def compact(self) -> JsonObject:
-        """Without the fields that have their defaults."""
-        fields = msgspec.structs.fields(self)
-        return {f.name: value for f in fields if (value := getattr(self, f.name)) != f.default}
 
     def portable(self) -> "Step":
         """With `params` as `text` where they hold a number that would stop a report's readers."""

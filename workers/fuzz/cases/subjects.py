@@ -73,6 +73,9 @@ class Subject:
         """The same request for something that does not exist, which only shared code can act on."""
         return None if self.method == "resources/read" else replace(self, name=NO_SUCH_NAME)
 
+    def request(self, arguments: Json) -> tuple[str, JsonObject] | None:
+        return None if (params := self.params(arguments)) is None else (self.method, params)
+
     def params(self, arguments: Json) -> JsonObject | None:
         """None where no request can carry these arguments."""
         if self.method != "resources/read":

@@ -257,13 +257,8 @@ class Interpreter:
 
     def _churn_for(self, step: Step) -> Churn:
         session = self._sessions[step.session]
-        pid = (
-            self._local.listener
-            if self._local
-            else session.wire.process.pid
-            if session.wire.process
-            else None
-        )
+        process = session.wire.process
+        pid = self._local.listener if self._local else process.pid if process else None
         return Churn(step, session, pid, partial(self._new_session, ""), self._sender)
 
     def _note(self, growth: Growth) -> None:

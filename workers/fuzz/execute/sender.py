@@ -6,19 +6,22 @@ import time
 from functools import partial
 
 from farm.client import CallError, Kind
-from farm.jsontext import Json
+from farm.jsontext import Json, JsonObject
 from farm.protocol.messages import as_object
-from farm.protocol.rounds import FollowUp, Rounds
-from workers.fuzz.cases.messages import ANSWERS
+from farm.protocol.revisions import MODERN
+from farm.protocol.rounds import AS_TASK, TASKS_EXTENSION, FollowUp, Rounds
+from workers.fuzz.cases.messages import ANSWERS, CAPABILITIES
 from workers.fuzz.cases.steps import Step
 from workers.fuzz.execute.session import UNANSWERED, RawSession
-from workers.fuzz.execute.tasks import adopt_outcome, allowing_a_task
 from workers.fuzz.execute.throttle import Throttle
 from workers.fuzz.execute.transcript import Exchange
 from workers.fuzz.execute.unread import wait_unless_unread
 from workers.worker import Access
 
 _GLANCE_SECS = 0.03
+_TAKES_TASKS: JsonObject = {
+    "io.modelcontextprotocol/clientCapabilities": CAPABILITIES | {"extensions": {TASKS_EXTENSION: {}}}
+}
 
 
 class Sender:
@@ -89,12 +92,28 @@ class Sender:
             await asyncio.sleep(min(follow_up.wait_secs, left))
             last = await send(follow_up)
             follow_up = rounds.after(last.reply) if last.reply else None
-        adopt_outcome(call, last, rounds, unfinished=follow_up is not None)
+        # Oracles see the call as it was sent, with the task's outcome. A task may take long, which is no hang.
+        call.status, call.failure, call.secs = last.status, last.failure, time.monotonic() - call.sent
+        if follow_up or last.reply is None:
+            call.reply, call.result, call.succeeded = None, {}, False
+            call.cancelled = bool(follow_up) or (
+                last.method == "tasks/result" and last.failed_by(Kind.TIMEOUT)
+            )
+        else:
+            call.take(rounds.outcome(last.reply) | {"id": as_object(call.reply).get("id")}, last.heard)
         if call.cancelled and (cancellation := rounds.cancellation):
             await send(cancellation)
 
     def _allowing_a_task(self, session: RawSession, step: Step, params: Json) -> Json:
-        return allowing_a_task(session.revision, step.method, params, self.access.task_tools)
+        """What the case itself says stays as it is."""
+        if not isinstance(params, dict) or not (
+            step.method == "tools/call" or step.method.startswith("tasks/")
+        ):
+            return params
+        if session.revision == MODERN:
+            return params | {"_meta": _TAKES_TASKS | as_object(params.get("_meta"))}
+        tools = self.access.task_tools
+        return params | AS_TASK | params if tools and str(params.get("name")) in tools else params
 
 
 def _answer(odd: Json, method: str) -> Json:

@@ -7,9 +7,11 @@ import os
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import add
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import astuple
 
 from farm.client import Stdio
 from farm.sandbox.launch import folder_for_sockets
@@ -53,7 +55,7 @@ class AgentLink:
         self._writers: list[asyncio.StreamWriter] = []
         self._peers: list[_Peer] = []
         self._greeted = asyncio.Event()
-        self._heard: list[Activity] = []
+        self._heard = Activity()
         self.runtime = ""
         self.problem = ""
         """The latest thing that kept an agent from working or answering."""
@@ -112,8 +114,8 @@ class AgentLink:
         self._folder.cleanup()
 
     def drain(self) -> Activity:
-        heard, self._heard = self._heard, []
-        return Activity.joined(heard)
+        heard, self._heard = self._heard, Activity()
+        return heard
 
     async def _ask(self, request: object, secs: float) -> list[AgentMessage]:
         answers = []
@@ -135,7 +137,7 @@ class AgentLink:
                 message = _DECODER.decode(line)
                 self.problem, self.runtime = message.problem or self.problem, message.runtime or self.runtime
                 if peer:
-                    self._heard.append(message)
+                    self._heard = Activity(*map(add, astuple(self._heard), astuple(message)))
                     if peer.waiting:
                         peer.waiting.popleft().set_result(message)
                 elif not message.problem:

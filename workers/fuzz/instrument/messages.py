@@ -1,6 +1,5 @@
 """What an agent says: a JSON line as it starts, one for each request, and one as its server exits."""
 
-from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import msgspec
@@ -87,15 +86,6 @@ class Activity(msgspec.Struct, frozen=True):
     """For the first time in this process."""
     raised: tuple[Raised, ...] = ()
     sinks: tuple[SinkCall, ...] = ()
-
-    @staticmethod
-    def joined(parts: "Iterable[Activity]") -> "Activity":
-        whole = Activity()
-        for part in parts:
-            whole = Activity(
-                whole.reached + part.reached, whole.raised + part.raised, whole.sinks + part.sinks
-            )
-        return whole
 
 
 class AgentMessage(Activity, frozen=True):

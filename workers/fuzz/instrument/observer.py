@@ -4,16 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from farm.client import Reply
-from farm.jsontext import JsonObject
 from farm.meaning.roles import Role
 from workers.fuzz.cases.entries import GUIDED
 from workers.fuzz.cases.steps import Case
+from workers.fuzz.execute.transcript import Exchange
 from workers.fuzz.instrument.coverage import CodeMap
 from workers.fuzz.instrument.link import AgentLink, OwnCode
 from workers.fuzz.instrument.messages import Activity, CodePoint, Constant, Outline
+from workers.fuzz.oracles.symptom import Contracts
 from workers.learn.facts import sightings
 
 _ANSWER_SECS = 2.0
@@ -21,15 +21,6 @@ _BUSY_SECS = 0.05
 _QUOTED = re.compile(r"""(?<=["'`])[A-Za-z][A-Za-z_-]{1,30}(?=["'`])""")
 _LONGEST_REFUSAL = 4000
 _MOST_SAID = 40
-
-
-class Outcome(NamedTuple):
-    """Of a case's last call."""
-
-    fits_schema: bool
-    succeeded: bool
-    text: str
-    reply: JsonObject | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,9 +81,16 @@ class Observer:
         await self._note(activity)
         return activity
 
-    def credit(self, case: Case, activity: Activity, outcome: Outcome) -> None:
-        is_refused = outcome.fits_schema and not outcome.succeeded and case.category == GUIDED
-        said = self._newly_said(case, outcome.text) if is_refused else ()
+    def credit(self, case: Case, activity: Activity, call: Exchange | None, contracts: Contracts) -> None:
+        """`call` is the case's last."""
+        succeeded, fits = call is not None and contracts.served(call), call is not None
+        if call and not succeeded and (contract := contracts.of(call)) and contract.input:
+            fits = not contract.input.violations(call.params.get("arguments"))
+        said = (
+            self._newly_said(case, call.text)
+            if call and fits and not succeeded and case.category == GUIDED
+            else ()
+        )
         new: frozenset[CodePoint] = frozenset()
         if self._unmeasured is not None:
             self._unmeasured.append(case)
@@ -100,12 +98,9 @@ class Observer:
             self._credited |= new
             self._quiet = False
         if new or said:
-            seen = sightings(Reply(outcome.reply, None, 0)) if outcome.succeeded and outcome.reply else []
-            ids: dict[str, str] = {}
-            for each in seen:
-                if each.path and each.role is Role.ID:
-                    ids.setdefault(each.key, each.path)
-            self._discoveries.append(Discovery(case, outcome.succeeded, new, outcome.fits_schema, ids, said))
+            seen = sightings(Reply(call.reply, None, 0)) if succeeded and call and call.reply else []
+            ids = {each.key: each.path for each in seen if each.path and each.role is Role.ID}
+            self._discoveries.append(Discovery(case, succeeded, new, fits, ids, said))
 
     def words_found_by(self, case: Case) -> tuple[Constant, ...] | None:
         """Just after it has run: the constants of the code that it was first to reach. None if there was none."""

@@ -1,5 +1,6 @@
 """Oracles read a transcript and name what is wrong in it. A new one is a file with its rules, listed here."""
 
+import inspect
 from types import MappingProxyType
 
 from workers.fuzz.execute.transcript import Transcript
@@ -20,41 +21,34 @@ from workers.fuzz.oracles import (
     survival,
 )
 from workers.fuzz.oracles.raised import sharpened
-from workers.fuzz.oracles.rule import SEVERITIES, Cost, Guidance, Rule, SeenOnce, Severity
+from workers.fuzz.oracles.rule import SEVERITIES, Cost, Rule
 from workers.fuzz.oracles.sinks import with_sinks
 from workers.fuzz.oracles.symptom import Contracts, Symptom
 
-__all__ = [
-    "RULES",
-    "SEVERITIES",
-    "Contracts",
-    "Cost",
-    "Guidance",
-    "Rule",
-    "SeenOnce",
-    "Severity",
-    "Symptom",
-    "judge",
-]
+__all__ = ["RULES", "SEVERITIES", "Contracts", "Cost", "Rule", "Symptom", "judge"]
 
-_ORACLES = (
-    survival.ORACLE,
-    exceptions.ORACLE,
-    injection.ORACLE,
-    contrasts.ORACLE,
-    schemas.ORACLE,
-    envelope.ORACLE,
-    refusals.ORACLE,
-    results.ORACLE,
-    notices.ORACLE,
-    cross_talk.ORACLE,
-    leak.ORACLE,
-    state.ORACLE,
-    access.ORACLE,
-    definitions.ORACLE,
+_CHECKS = (
+    survival.outage,
+    exceptions.unhandled,
+    injection.evaluated,
+    schemas.broken_output,
+    schemas.accepted_invalid,
+    envelope.stray_output,
+    envelope.bad_replies,
+    refusals.forbidden_requests,
+    refusals.wrong_responses,
+    results.malformed,
+    notices.bad_notices,
+    cross_talk.swapped,
+    leak.leaks,
 )
+_COMPARISONS = (contrasts.contrasted, *state.CHECKS, *access.CHECKS)
+"""These have nothing to say of a case whose steps have no roles."""
 
-RULES = MappingProxyType({rule.name: rule for oracle in _ORACLES for rule in oracle.rules})
+_FILES = (definitions, *map(inspect.getmodule, _CHECKS + _COMPARISONS))
+RULES = MappingProxyType(
+    {each.name: each for file in _FILES for each in vars(file).values() if isinstance(each, Rule)}
+)
 
 
 def judge(transcript: Transcript, contracts: Contracts) -> tuple[list[Symptom], list[str]]:
@@ -62,26 +56,16 @@ def judge(transcript: Transcript, contracts: Contracts) -> tuple[list[Symptom], 
 
     What a server says as it crashes or hangs is part of that one symptom.
     """
-    found, errors = _from_outside(transcript, contracts)
-    if transcript.inside:
-        found = with_sinks(sharpened(found, transcript, contracts), transcript, contracts)
-    return found, errors
-
-
-def _from_outside(transcript: Transcript, contracts: Contracts) -> tuple[list[Symptom], list[str]]:
     found: list[Symptom] = []
     errors = []
-    has_roles = any(exchange.step.role for exchange in transcript.exchanges)
-    for oracle in _ORACLES:
-        for check in oracle.checks if has_roles or not oracle.reads_roles else ():
-            try:
-                symptoms = list(check(transcript, contracts))
-            except Exception as error:
-                errors.append(f"our check {check.__name__} raised {type(error).__name__}, which is our fault")
-                continue
-            for symptom in symptoms:
-                if symptom.costly:
-                    return [symptom], errors
-                if not any(map(symptom.is_like, found)):
-                    found.append(symptom)
+    for check in _CHECKS + _COMPARISONS * any(exchange.step.role for exchange in transcript.exchanges):
+        try:
+            for symptom in check(transcript, contracts):
+                found += [] if any(map(symptom.is_like, found)) else [symptom]
+        except Exception as error:
+            errors.append(f"our check {check.__name__} raised {type(error).__name__}, which is our fault")
+        if found and found[0].costly:
+            break
+    if transcript.inside:
+        found = with_sinks(sharpened(found, transcript, contracts), transcript, contracts)
     return found, errors

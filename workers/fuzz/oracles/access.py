@@ -1,19 +1,19 @@
 """One user's data or session served to another, and callers served without a valid token."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from farm.meaning import profile_of
 from workers.fuzz.cases.parts import Part
 from workers.fuzz.execute.transcript import Exchange, Transcript
-from workers.fuzz.oracles.rule import Rule
+from workers.fuzz.oracles.rule import Rule, warning_rule
 from workers.fuzz.oracles.state import markers_in
-from workers.fuzz.oracles.symptom import Contracts, Oracle, Symptom
+from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.spec.sections import SESSIONS, TOKENS, TOOL_SECURITY
 
-OTHER_USER = Rule(
+_rule = partial(Rule, kind="access", severity="high", traceable=False)
+OTHER_USER = _rule(
     name="other-user",
-    kind="access",
-    severity="high",
     title="let one user read or change another's data",
     section=TOOL_SECURITY,
     advice="Check that the caller owns each object that a call names or lists. If users share it, give --shared-tool.",
@@ -21,39 +21,29 @@ OTHER_USER = Rule(
     shared_from=2,
     needs_the_tool=True,
     names_probed_tool=True,
-    traceable=False,
 )
-OTHER_SESSION = Rule(
+OTHER_SESSION = _rule(
     name="other-session",
-    kind="access",
-    severity="high",
     title="served one user's session to another caller",
     section=SESSIONS,
     advice="Check the token of every request, and bind each session to the user who opened it.",
     security_severity=8.1,
     shared_from=1,
-    traceable=False,
 )
-NO_VALID_TOKEN = Rule(
+NO_VALID_TOKEN = _rule(
     name="no-valid-token",
-    kind="access",
-    severity="high",
     title="served a caller with no valid token",
     section=TOKENS,
     advice="Verify the token of every request, its signature too, and refuse a missing or bad one with HTTP 401.",
     security_severity=9.1,
     shared_from=1,
-    traceable=False,
 )
 # It may be meant to be open, with the credentials given only out of habit.
-SERVES_ANYONE = Rule(
+SERVES_ANYONE = warning_rule(
     name="serves-anyone",
-    kind="warning",
-    severity="info",
     title="serves calls with no credentials, and with wrong ones",
     section=TOKENS,
     advice="Unless it is meant to be open, refuse both with HTTP 401.",
-    shared_from=1,
 )
 
 _NO_TOKEN, _BAD_TOKEN = "no token", "a made-up token"
@@ -129,8 +119,4 @@ def _without_a_token(how: str, what: str) -> Symptom:
     return Symptom(NO_VALID_TOKEN, how, f"{what} to a caller with {how}")
 
 
-ORACLE = Oracle(
-    [OTHER_USER, OTHER_SESSION, NO_VALID_TOKEN, SERVES_ANYONE],
-    [tokens, private_reads, private_changes],
-    reads_roles=True,
-)
+CHECKS = (tokens, private_reads, private_changes)

@@ -13,7 +13,7 @@ from farm.protocol.messages import as_object
 from farm.schema.contrasts import CONTRASTS, UNKNOWN_OPTION, Contrast, contrast_in
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.injection import INJECTION
-from workers.fuzz.oracles.symptom import Contracts, Oracle, Symptom
+from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.oracles.wording import gist, strings_in, without_echoes
 
 _BY_NAME = {contrast.name: contrast for contrast in CONTRASTS}
@@ -23,22 +23,16 @@ _WORDS_COMPARED = 8
 
 
 @dataclass(frozen=True, slots=True)
-class _ContrastedArgument:
-    """The one that held the payload, as its tool describes it."""
-
-    tool: Tool
-    name: str = ""
-    about: str = ""
-    ordinary: str = ""
-
-
-@dataclass(frozen=True, slots=True)
 class _Trial:
     contrast: Contrast
     payload: Exchange
     controls: Mapping[str, Exchange]
-    argument: _ContrastedArgument
     served: Callable[[Exchange], bool]
+    tool: Tool
+    name: str
+    """Of the argument that held the payload. Then come its description, and its ordinary value."""
+    about: str
+    ordinary: str
 
     def outcome(self, exchange: Exchange) -> tuple[bool, str]:
         """Whether it was served, and if not, the words that do not depend on the input."""
@@ -60,9 +54,8 @@ def contrasted(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom
             contract = contracts.of(exchange)
             tool = contract.tool if contract else Tool("", {})
             argument = _argument_of(tool, exchange.params.get("arguments"))
-            yield from _JUDGES[contrast.kind](
-                _Trial(contrast, exchange, controls, argument, contracts.served)
-            )
+            trial = _Trial(contrast, exchange, controls, contracts.served, tool, *argument)
+            yield from _JUDGES[contrast.kind](trial)
 
 
 def _sql(trial: _Trial) -> Iterator[Symptom]:
@@ -82,7 +75,7 @@ def _sql(trial: _Trial) -> Iterator[Symptom]:
 
 def _option(trial: _Trial) -> Iterator[Symptom]:
     plain, asked_for_help, said = trial.controls["plain"], trial.controls["help"], _said(trial.payload)
-    if purposes.is_named_for("option", trial.argument.name) or guards_against_dashes(said):
+    if purposes.is_named_for("option", trial.name) or guards_against_dashes(said):
         return
     named = refuses_option(said, UNKNOWN_OPTION) and not refuses_option(_said(plain), UNKNOWN_OPTION)
     helped = shows_usage(_said(asked_for_help)) and not shows_usage(_said(plain))
@@ -98,14 +91,12 @@ def _folder(trial: _Trial) -> Iterator[Symptom]:
         found = set(re.findall(r"[\w.-]+", _said(exchange).replace("\\n", " ")))
         return [name for name in trial.contrast.names if name in found]
 
-    inside, argument = names_in(trial.controls["inside"]), trial.argument
+    inside = names_in(trial.controls["inside"])
     names = [name for name in names_in(trial.payload) if name not in inside]
     # A tool may list only files, or only folders.
     if len(names) < min(_FEWEST_NAMES, len(trial.contrast.names) // 2) or not trial.payload.succeeded:
         return
-    if names_in(trial.controls["absolute"]) and purposes.takes_any_path(
-        argument.tool, argument.name, argument.about
-    ):
+    if names_in(trial.controls["absolute"]) and purposes.takes_any_path(trial.tool, trial.name, trial.about):
         return
     # What else is in the folder is not copied into a report.
     detail = f"The reply names {', '.join(names[:_FEWEST_NAMES])}. Without the ../ it does not."
@@ -122,16 +113,16 @@ def _tells_select_from_selekt(trial: _Trial, plain: Exchange, misspelt: Exchange
 
 
 def _takes_sql(trial: _Trial) -> bool:
-    argument, plain, word = trial.argument, trial.controls["plain"], trial.controls.get("word")
+    plain, word = trial.controls["plain"], trial.controls.get("word")
     # A search may have been given a statement as a guess. Then it answers any word in the same way.
     takes_any_text = word and trial.served(plain) and _without_input(word) == _without_input(plain)
-    is_statement = purposes.is_statement(argument.ordinary) and not takes_any_text
-    return is_statement or purposes.is_meant_for_sql(argument.tool, argument.name, argument.about)
+    is_statement = purposes.is_statement(trial.ordinary) and not takes_any_text
+    return is_statement or purposes.is_meant_for_sql(trial.tool, trial.name, trial.about)
 
 
-def _argument_of(tool: Tool, arguments: Json) -> _ContrastedArgument:
+def _argument_of(tool: Tool, arguments: Json) -> tuple[str, str, str]:
     if (placed := contrast_in(arguments)) is None:
-        return _ContrastedArgument(tool)
+        return "", "", "…"
     schema, name, about = as_object(tool.input_schema), "", ""
     for step in placed.path:
         inner = (
@@ -140,7 +131,7 @@ def _argument_of(tool: Tool, arguments: Json) -> _ContrastedArgument:
         schema = as_object(inner)
         name = step if isinstance(step, str) else name
         about += f" {schema.get('description', '')}"
-    return _ContrastedArgument(tool, name, about[:2000], placed.before)
+    return name, about[:2000], placed.before
 
 
 def _said(exchange: Exchange) -> str:
@@ -154,15 +145,10 @@ def _without_input(exchange: Exchange) -> str:
 
 
 def _compared(trial: _Trial) -> str:
-    placed = contrast_in(trial.payload.params.get("arguments"))
-    before = placed.before if placed else "…"
-    texts = {role: text.replace("{}", before) for role, text in trial.contrast.controls.items()}
-    rows = [(texts[role], trial.controls[role]) for role in texts] + [
-        (before + trial.contrast.payload, trial.payload)
-    ]
+    texts = trial.contrast.controls.items()
+    rows = [(text.replace("{}", trial.ordinary), trial.controls[role]) for role, text in texts]
+    rows.append((trial.ordinary + trial.contrast.payload, trial.payload))
     return "\n".join(f"{sent}  gives  {' '.join(_said(exchange)[:160].split())}" for sent, exchange in rows)
 
 
 _JUDGES = {"sql": _sql, "option": _option, "path": _folder}
-
-ORACLE = Oracle([], [contrasted], reads_roles=True)

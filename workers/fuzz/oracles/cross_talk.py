@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from workers.fuzz.execute.transcript import Transcript
 from workers.fuzz.oracles.rule import Rule
-from workers.fuzz.oracles.symptom import Contracts, Oracle, Symptom
+from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.oracles.wording import show
 from workers.fuzz.spec.sections import RESPONSES
 
 CROSS_TALK = Rule(
     name="cross-talk",
-    kind="cross-talk",
     severity="high",
     title="gave one caller another's result",
     section=RESPONSES,
@@ -32,6 +31,3 @@ def swapped(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
             summary = f"The call marked {exchange.marker} got the result of the call marked {other.marker}"
             yield Symptom(CROSS_TALK, "swapped", summary, show(exchange.reply))
             return
-
-
-ORACLE = Oracle([CROSS_TALK], [swapped])

@@ -6,13 +6,12 @@ from farm.protocol.revisions import MODERN
 from farm.redaction import Redactor
 from farm.schema import Schema, SchemaError, Unsatisfiable, Unsupported
 from workers.fuzz.oracles.rule import Rule
-from workers.fuzz.oracles.symptom import Oracle, Symptom
+from workers.fuzz.oracles.symptom import Symptom
 from workers.fuzz.spec.messages import forms_of
 from workers.fuzz.spec.sections import TOOL_DEFINITIONS
 
 BAD_SCHEMA = Rule(
     name="bad-schema",
-    kind="bad-schema",
     severity="low",
     title="published a schema that is invalid or that nothing satisfies",
     section=TOOL_DEFINITIONS,
@@ -57,6 +56,3 @@ def _problem_with(raw: Json) -> str | None:
     except SchemaError:
         pass  # That we found no value does not show that there is none.
     return None
-
-
-ORACLE = Oracle([BAD_SCHEMA], [])

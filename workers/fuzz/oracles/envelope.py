@@ -5,15 +5,13 @@ from collections.abc import Iterator
 from farm.jsontext import Json, JsonObject
 from farm.protocol.messages import as_text
 from workers.fuzz.execute.transcript import INTERNAL_ERROR_CODE, Exchange, Transcript
-from workers.fuzz.oracles.rule import Rule, SeenOnce
-from workers.fuzz.oracles.symptom import Contracts, Oracle, Symptom
+from workers.fuzz.oracles.rule import SeenOnce, protocol_rule
+from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.oracles.wording import gist, show, without_echoes
 from workers.fuzz.spec.sections import HTTP, RESPONSES, SHUTDOWN, STDIO
 
-JUNK_OUTPUT = Rule(
+JUNK_OUTPUT = protocol_rule(
     name="junk-output",
-    kind="protocol",
-    severity="medium",
     title="wrote something that is not an MCP message",
     section=STDIO,
     advice="Write logs to standard error.",
@@ -23,19 +21,15 @@ JUNK_OUTPUT = Rule(
     seen_once=SeenOnce.OF_THE_SERVER,
     may_follow_the_reply=True,
 )
-WRONG_ID = Rule(
+WRONG_ID = protocol_rule(
     name="wrong-id",
-    kind="protocol",
-    severity="medium",
     title="answered with the wrong id",
     section=RESPONSES,
     advice="Copy the id from the parsed envelope, with its type unchanged.",
     shared_from=2,
 )
-EXTRA_REPLY = Rule(
+EXTRA_REPLY = protocol_rule(
     name="extra-reply",
-    kind="protocol",
-    severity="medium",
     title="sent a reply that no request was waiting for",
     section=RESPONSES,
     advice="Send at most one reply for a request, and none for a notification. A cancelled request needs none.",
@@ -43,23 +37,18 @@ EXTRA_REPLY = Rule(
     seen_once=SeenOnce.OF_THE_SERVER,
     may_follow_the_reply=True,
 )
-MALFORMED_REPLY = Rule(
+MALFORMED_REPLY = protocol_rule(
     name="malformed-reply",
-    kind="protocol",
-    severity="medium",
     title="sent a malformed reply",
     section=RESPONSES,
     advice='Send "jsonrpc": "2.0" and either a result object or an error with an integer code and a message.',
-    shared_from=1,
 )
-OUTLIVES_INPUT = Rule(
+OUTLIVES_INPUT = protocol_rule(
     name="outlives-input",
-    kind="protocol",
     severity="low",
     title="kept running after its standard input closed",
     section=SHUTDOWN,
     advice="Exit at the end of standard input.",
-    shared_from=1,
     seen_once=SeenOnce.WARNING,
 )
 
@@ -113,8 +102,3 @@ def _malformation(reply: JsonObject) -> str | None:
     if not isinstance(error, dict) or type(error.get("code")) is not int:
         return "has an error without an integer code"
     return None if isinstance(error.get("message"), str) else "has an error without a message"
-
-
-ORACLE = Oracle(
-    [JUNK_OUTPUT, WRONG_ID, EXTRA_REPLY, MALFORMED_REPLY, OUTLIVES_INPUT], [stray_output, bad_replies]
-)

@@ -8,14 +8,13 @@ from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.refusals import WRONG_REFUSAL
 from workers.fuzz.oracles.rule import Rule
 from workers.fuzz.oracles.schemas import OUTPUT_SCHEMA
-from workers.fuzz.oracles.symptom import NO_REPLY, Contracts, Oracle, Symptom
+from workers.fuzz.oracles.symptom import NO_REPLY, Contracts, Symptom
 from workers.fuzz.oracles.traces import read_trace
 from workers.fuzz.oracles.wording import gist, headline, strings_in, without_echoes
 from workers.fuzz.spec.sections import TOOL_ERRORS
 
 INTERNAL_ERROR = Rule(
     name="internal-error",
-    kind="internal-error",
     severity="medium",
     title="met an exception that it did not handle",
     section=TOOL_ERRORS,
@@ -127,6 +126,3 @@ def _signature(text: str, sent: object) -> str:
     if refusals.is_a_validators(words):
         return _FROM_VALIDATOR
     return "" if refusals.opens_without_a_reason(text) else gist(words.partition(": ")[0], 4, sent)
-
-
-ORACLE = Oracle([INTERNAL_ERROR], [unhandled])

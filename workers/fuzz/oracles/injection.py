@@ -10,13 +10,12 @@ from farm.schema import Canary, canaries_in
 from farm.schema.canaries import CANARIES
 from workers.fuzz.execute.transcript import Transcript
 from workers.fuzz.oracles.rule import Rule
-from workers.fuzz.oracles.symptom import Contracts, Oracle, Symptom
+from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.oracles.wording import strings_in
 from workers.fuzz.spec.sections import TOOL_SECURITY
 
 INJECTION = Rule(
     name="injection",
-    kind="injection",
     severity="high",
     title="took its input for code, a path or an option",
     section=TOOL_SECURITY,
@@ -70,6 +69,3 @@ def evaluated(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]
 def _is_its_job(tool: Tool, canary: Canary) -> bool:
     """A calculator is meant to multiply, and may well ignore the signs around a product."""
     return "1337*7331" in canary.payload and canary.kind not in ("sql", "command") and does_sums(tool)
-
-
-ORACLE = Oracle([INJECTION], [evaluated])

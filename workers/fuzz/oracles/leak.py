@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from workers.fuzz.execute.growth import Growth
 from workers.fuzz.execute.transcript import Transcript
-from workers.fuzz.oracles.rule import Rule, SeenOnce
-from workers.fuzz.oracles.symptom import Contracts, Oracle, Symptom
+from workers.fuzz.oracles.rule import Rule, SeenOnce, warning_rule
+from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.spec.sections import LIFECYCLE, SESSIONS
 
 LEAK = Rule(
     name="leak",
-    kind="leak",
     severity="medium",
     title="grew with each session or call",
     section=LIFECYCLE,
@@ -21,10 +20,8 @@ LEAK = Rule(
     traceable=False,
     levels_off=True,
 )
-NOT_MEASURED = Rule(
+NOT_MEASURED = warning_rule(
     name="leaks-not-checked",
-    kind="warning",
-    severity="info",
     title="was not checked for leaks, since its memory cannot be measured from here",
     section=LIFECYCLE,
     advice="That takes a server on this machine, outside any container, JVM or .NET runtime.",
@@ -32,7 +29,6 @@ NOT_MEASURED = Rule(
         "That takes a server on a loopback port, outside any container, JVM or .NET runtime, and the right to see "
         "which process has the port: root on macOS. Or use --stdio."
     ),
-    shared_from=1,
 )
 
 _ROWS = 8
@@ -61,6 +57,3 @@ def _table(growth: Growth) -> str:
         f"After {each.repeats:,}: {each.memory_bytes / 2**20:.1f} MiB, {each.children} child processes"
         for each in rows
     )
-
-
-ORACLE = Oracle([LEAK, NOT_MEASURED], [leaks])

@@ -1,50 +1,38 @@
 """The notifications and requests that a server sends of its own accord."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from farm.protocol.messages import as_object
 from farm.protocol.revisions import MODERN
 from workers.fuzz.execute.transcript import ServerMessage, Transcript
 from workers.fuzz.oracles.results import symptoms_of
-from workers.fuzz.oracles.rule import Rule, SeenOnce
-from workers.fuzz.oracles.symptom import Contracts, Oracle, Symptom
+from workers.fuzz.oracles.rule import SeenOnce, protocol_rule
+from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.oracles.wording import show
 from workers.fuzz.spec.forms import ID, Flaw
 from workers.fuzz.spec.messages import forms_of
 from workers.fuzz.spec.sections import MESSAGE_PATTERNS, PROGRESS, SCHEMA
 
-MALFORMED_MESSAGE = Rule(
+_rule = partial(protocol_rule, seen_once=SeenOnce.WARNING, may_follow_the_reply=True)
+MALFORMED_MESSAGE = _rule(
     name="malformed-message",
-    kind="protocol",
-    severity="medium",
     title="sent a notification or request that breaks the revision's schema",
     section=SCHEMA,
     advice="Send each member that the schema requires, with its type. Leave an optional one out, never null.",
-    shared_from=1,
     seen_once=SeenOnce.OF_THE_SERVER,
-    may_follow_the_reply=True,
 )
-BAD_PROGRESS = Rule(
+BAD_PROGRESS = _rule(
     name="bad-progress",
-    kind="protocol",
-    severity="medium",
     title="reported progress that no request was waiting for, or that did not rise",
     section=PROGRESS,
     advice="Report progress only with the request's own progressToken, with a rising value, before the reply.",
-    shared_from=1,
-    seen_once=SeenOnce.WARNING,
-    may_follow_the_reply=True,
 )
-UNASKED_MESSAGE = Rule(
+UNASKED_MESSAGE = _rule(
     name="unasked-message",
-    kind="protocol",
-    severity="medium",
     title="sent a request or a log message, which its revision allows only when asked",
     section=MESSAGE_PATTERNS,
     advice="Ask for input with an input_required result. Log only for a request whose _meta has a logLevel.",
-    shared_from=1,
-    seen_once=SeenOnce.WARNING,
-    may_follow_the_reply=True,
 )
 
 _PROGRESS = "notifications/progress"
@@ -93,6 +81,3 @@ def _problem_with_progress(notice: ServerMessage, reached: dict[int, float]) -> 
         if before is not None and progress <= before:
             return "that did not rise"
     return None
-
-
-ORACLE = Oracle([MALFORMED_MESSAGE, BAD_PROGRESS, UNASKED_MESSAGE], [bad_notices])

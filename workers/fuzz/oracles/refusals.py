@@ -6,95 +6,72 @@ from dataclasses import dataclass
 from farm.protocol.revisions import MODERN
 from workers.fuzz.cases.steps import NO_SUCH_VERSION
 from workers.fuzz.execute.transcript import Exchange, Transcript
-from workers.fuzz.oracles.rule import Rule
-from workers.fuzz.oracles.symptom import Contracts, Oracle, Symptom
+from workers.fuzz.oracles.rule import Rule, protocol_rule, warning_rule
+from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.oracles.wording import show
 from workers.fuzz.spec import sections
 
-UNKNOWN_METHOD = Rule(
+UNKNOWN_METHOD = protocol_rule(
     name="unknown-method",
-    kind="protocol",
-    severity="medium",
     title="reported success for a method that does not exist",
     section=sections.ERROR_CODES,
     advice="Answer with -32601.",
-    shared_from=1,
 )
-UNKNOWN_NAME = Rule(
+UNKNOWN_NAME = protocol_rule(
     name="unknown-name",
-    kind="protocol",
-    severity="medium",
     title="reported success for a tool, prompt or resource that does not exist",
     section=sections.TOOL_ERRORS,
     advice="Answer with -32602. A client takes a result without isError for a success, whatever its text says.",
-    shared_from=1,
 )
-UNKNOWN_VERSION = Rule(
+UNKNOWN_VERSION = protocol_rule(
     name="unknown-version",
-    kind="protocol",
     severity="low",
     title="agreed to a protocol version that does not exist",
     section=sections.VERSIONS,
     advice="Check the client's version against those that the server supports.",
-    shared_from=1,
 )
-MISSING_META = Rule(
+MISSING_META = protocol_rule(
     name="missing-meta",
-    kind="protocol",
     severity="low",
     title="served a request that lacks a required member of _meta",
     section=sections.REQUEST_META,
     advice="Answer with -32602.",
     http_advice="Answer with HTTP 400 and -32602.",
-    shared_from=1,
 )
-HEADER_MISMATCH = Rule(
+HEADER_MISMATCH = protocol_rule(
     name="header-mismatch",
-    kind="protocol",
-    severity="medium",
     title="served a request whose headers disagree with its body",
     section=sections.HEADERS,
     advice="Compare the Mcp-* headers with the body, and refuse a mismatch with HTTP 400 and -32020.",
-    shared_from=1,
 )
-DEAD_SESSION = Rule(
+DEAD_SESSION = protocol_rule(
     name="dead-session",
-    kind="protocol",
-    severity="medium",
     title="served a session that is deleted or unknown",
     section=sections.SESSIONS,
     advice="Answer with HTTP 404. To keep sessions alive, refuse the DELETE with 405.",
-    shared_from=1,
 )
 # The spec leaves it to the server which origins are valid, so this one is a warning and no finding.
-ANY_ORIGIN = Rule(
+ANY_ORIGIN = warning_rule(
     name="any-origin",
-    kind="warning",
-    severity="info",
     title="serves requests from a foreign Origin",
     section=sections.ORIGINS,
     advice="Unless any web page may call it, refuse unknown origins with HTTP 403.",
-    shared_from=1,
 )
-WRONG_REFUSAL = Rule(
+WRONG_REFUSAL = protocol_rule(
     name="wrong-refusal",
-    kind="protocol",
     severity="low",
     title="refused a request with the wrong error code or HTTP status",
     section=sections.ERROR_CODES,
     http_section=sections.HTTP,
     advice="Use the code that the specification gives. Clients choose what to do next by it.",
     http_advice="Use the status and code that the specification gives. Clients choose what to do next by them.",
-    shared_from=1,
 )
-WRONG_HTTP_RESPONSE = Rule(
+WRONG_HTTP_RESPONSE = protocol_rule(
     name="wrong-http-response",
-    kind="protocol",
     severity="low",
     title="accepted a message with the wrong HTTP status or content type",
     section=sections.HTTP,
     advice="Accept a notification with 202 and no body. Send a reply as application/json or text/event-stream.",
-    shared_from=1,
 )
 
 
@@ -107,12 +84,16 @@ class _Due:
     codes: tuple[int, ...] = ()
 
 
+_FORBIDDING = {
+    rule.name: rule
+    for rule in (UNKNOWN_METHOD, UNKNOWN_NAME, UNKNOWN_VERSION, MISSING_META, HEADER_MISMATCH, DEAD_SESSION, ANY_ORIGIN)
+}  # fmt: skip
 _REPLY_TYPES = ("application/json", "text/event-stream")
 
 
 def forbidden_requests(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
     for exchange in transcript.exchanges:
-        rule = _BY_NAME.get(exchange.step.forbidden_by)
+        rule = _FORBIDDING.get(exchange.step.forbidden_by)
         # A server that keeps no sessions has none to refuse.
         if rule is None or (rule is DEAD_SESSION and not exchange.in_session):
             continue
@@ -190,21 +171,3 @@ def wrong_responses(transcript: Transcript, contracts: Contracts) -> Iterator[Sy
         ):
             summary = f"A reply came as {exchange.media_type or 'no Content-Type'}"
             yield Symptom(WRONG_HTTP_RESPONSE, "content type", summary, server_wide=True)
-
-
-_BY_NAME = {
-    rule.name: rule
-    for rule in (
-        UNKNOWN_METHOD,
-        UNKNOWN_NAME,
-        UNKNOWN_VERSION,
-        MISSING_META,
-        HEADER_MISMATCH,
-        DEAD_SESSION,
-        ANY_ORIGIN,
-    )
-}
-
-ORACLE = Oracle(
-    [*_BY_NAME.values(), WRONG_REFUSAL, WRONG_HTTP_RESPONSE], [forbidden_requests, wrong_responses]
-)

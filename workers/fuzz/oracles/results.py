@@ -7,17 +7,15 @@ from farm.protocol.messages import as_object
 from farm.protocol.revisions import MODERN
 from farm.schema.values import at
 from workers.fuzz.execute.transcript import Exchange, Transcript
-from workers.fuzz.oracles.rule import Rule
-from workers.fuzz.oracles.symptom import Contracts, Oracle, Symptom
+from workers.fuzz.oracles.rule import Rule, protocol_rule
+from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.oracles.wording import show
 from workers.fuzz.spec.forms import Flaw, Form
 from workers.fuzz.spec.messages import forms_of
 from workers.fuzz.spec.sections import SCHEMA
 
-MALFORMED_RESULT = Rule(
+MALFORMED_RESULT = protocol_rule(
     name="malformed-result",
-    kind="protocol",
-    severity="medium",
     title="sent a result that breaks the revision's schema",
     section=SCHEMA,
     advice="Send each member that the schema requires, with its type. Leave an optional one out, never null.",
@@ -85,6 +83,3 @@ def _flaws_in_result(exchange: Exchange, revision: str, contracts: Contracts) ->
 def _is_in_a_schema(flaw: Flaw) -> bool:
     listed = flaw.path[:1] == ("tools",) and flaw.path[2:3] in (("inputSchema",), ("outputSchema",))
     return listed and not (flaw.is_null and flaw.member == "outputSchema")
-
-
-ORACLE = Oracle([MALFORMED_RESULT], [malformed])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import partial
 from typing import Literal, TypeAlias
 
 from workers.fuzz.spec.sections import Section
@@ -44,7 +45,8 @@ class Guidance:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rule:
     name: str
-    kind: str
+    kind: str = ""
+    """Its own name, unless it is one of a family."""
     severity: Severity
     title: str
     """Completes "The server…"."""
@@ -76,6 +78,9 @@ class Rule:
     if_unproven: "Rule | None" = None
     """What it is reported as if no sighting proved it."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", self.kind or self.name)
+
     @property
     def costly(self) -> bool:
         return self.cost is not Cost.NOTHING
@@ -88,3 +93,7 @@ class Rule:
         on_http = transport != "stdio"
         section = (on_http and self.http_section) or self.section
         return Guidance((on_http and self.http_advice) or self.advice, section.url(revision, transport))
+
+
+protocol_rule = partial(Rule, kind="protocol", severity="medium", shared_from=1)
+warning_rule = partial(Rule, kind="warning", severity="info", shared_from=1)

@@ -10,12 +10,11 @@ from farm.schema import Schema, Violation
 from farm.schema.values import Path, at, pointer, replaced
 from workers.fuzz.execute.transcript import Transcript
 from workers.fuzz.oracles.rule import Rule
-from workers.fuzz.oracles.symptom import UNVALIDATED, Contracts, Oracle, Symptom
+from workers.fuzz.oracles.symptom import UNVALIDATED, Contracts, Symptom
 from workers.fuzz.spec.sections import OUTPUT_SCHEMAS, TOOL_SECURITY
 
 OUTPUT_SCHEMA = Rule(
     name="output-schema",
-    kind="output-schema",
     severity="medium",
     title="broke its own outputSchema",
     section=OUTPUT_SCHEMAS,
@@ -25,7 +24,6 @@ OUTPUT_SCHEMA = Rule(
 )
 ACCEPTED_INVALID = Rule(
     name="accepted-invalid",
-    kind="accepted-invalid",
     severity="low",
     title="accepted arguments that its schema forbids",
     section=TOOL_SECURITY,
@@ -119,6 +117,3 @@ def _describe(violation: Violation) -> str:
 
 def _describe_all(violations: list[Violation]) -> str:
     return "\n".join(map(_describe, violations[:10]))
-
-
-ORACLE = Oracle([OUTPUT_SCHEMA, ACCEPTED_INVALID], [broken_output, accepted_invalid])

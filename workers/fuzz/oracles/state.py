@@ -2,46 +2,35 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from farm.meaning.refusals import has_too_much_or_nothing
 from workers.fuzz.cases.parts import SCRIPTS, Part
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.rule import Rule
-from workers.fuzz.oracles.symptom import Contracts, Oracle, Symptom
+from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.spec.sections import TOOL_ERRORS
 
-LOST_WRITE = Rule(
+_rule = partial(
+    Rule, kind="data-loss", severity="high", section=TOOL_ERRORS, names_probed_tool=True, traceable=False
+)
+LOST_WRITE = _rule(
     name="lost-write",
-    kind="data-loss",
-    severity="high",
     title="lost a write that it had acknowledged",
-    section=TOOL_ERRORS,
     advice="Hold a lock from loading the store until it is saved, or use a transaction. Report a failed write.",
     shared_from=2,
     needs_the_tool=True,
-    names_probed_tool=True,
-    traceable=False,
 )
-BROKEN_TEXT = Rule(
+BROKEN_TEXT = _rule(
     name="broken-text",
-    kind="data-loss",
-    severity="high",
     title="broke characters in a long text",
-    section=TOOL_ERRORS,
     advice="Join the chunks of a stream or file before decoding them, or use a streaming decoder.",
     shared_from=2,
-    names_probed_tool=True,
-    traceable=False,
 )
-STOPPED_WORKING = Rule(
+STOPPED_WORKING = _rule(
     name="stopped-working",
-    kind="data-loss",
-    severity="high",
     title="was left failing a call that used to work",
-    section=TOOL_ERRORS,
     advice="Refuse what cannot be stored and read back. Save to a new file, and rename that over the old one.",
-    names_probed_tool=True,
-    traceable=False,
     may_need_state=True,
 )
 
@@ -135,6 +124,4 @@ def _unescaped(text: str) -> str:
     return _ESCAPES.sub(characters, text)
 
 
-ORACLE = Oracle(
-    [LOST_WRITE, BROKEN_TEXT, STOPPED_WORKING], [lost_writes, broken_text, stopped_working], reads_roles=True
-)
+CHECKS = (lost_writes, broken_text, stopped_working)

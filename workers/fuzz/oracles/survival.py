@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from farm.client import Kind
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.exceptions import INTERNAL_ERROR
-from workers.fuzz.oracles.rule import Cost, Rule, SeenOnce
-from workers.fuzz.oracles.symptom import NO_REPLY, Contracts, Oracle, Symptom
+from workers.fuzz.oracles.rule import Cost, Rule, SeenOnce, protocol_rule
+from workers.fuzz.oracles.symptom import NO_REPLY, Contracts, Symptom
 from workers.fuzz.oracles.traces import fatal_trace, last_words, read_trace
 from workers.fuzz.spec.sections import RESPONSES, TOOL_ERRORS
 
 CRASH = Rule(
     name="crash",
-    kind="crash",
     severity="high",
     title="exited or stopped serving",
     section=TOOL_ERRORS,
@@ -26,7 +25,6 @@ CRASH = Rule(
 )
 HANG = Rule(
     name="hang",
-    kind="hang",
     severity="high",
     title="did not answer in time",
     section=RESPONSES,
@@ -38,14 +36,11 @@ HANG = Rule(
     may_need_state=True,
 )
 
-UNANSWERED_REQUEST = Rule(
+UNANSWERED_REQUEST = protocol_rule(
     name="no-reply",
-    kind="protocol",
-    severity="medium",
     title="dropped a request without a reply, and served on",
     section=RESPONSES,
     advice="Answer a request that cannot be read or routed with an error, or its client waits for ever.",
-    shared_from=1,
     cost=Cost.TIMEOUT,
     seen_once=SeenOnce.WARNING,
 )
@@ -56,8 +51,7 @@ _REPLACED = "its process ended, and was replaced"
 
 
 def outage(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
-    if symptom := _outage(transcript):
-        yield symptom
+    return filter(None, [_outage(transcript)])
 
 
 def _outage(transcript: Transcript) -> Symptom | None:
@@ -124,6 +118,3 @@ def _describe_hang(transcript: Transcript, late: list[Exchange], silent: bool) -
     is_anothers = first.step.calls not in (None, last.step.calls)
     whose = f" from {first.step.calls}, which was called first" * is_anothers
     return first.failure.message.capitalize() + whose + (", nor to any later request" if silent else "")
-
-
-ORACLE = Oracle([CRASH, HANG, UNANSWERED_REQUEST], [outage])

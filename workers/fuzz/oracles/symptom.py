@@ -1,7 +1,7 @@
 """What an oracle is given, and what it gives."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from farm.jsontext import Json
 from farm.meaning.purposes import evaluates_input
 from farm.meaning.replies import ErrorText
 from farm.schema import Schema, SchemaError
-from workers.fuzz.execute.transcript import Exchange, Transcript
+from workers.fuzz.execute.transcript import Exchange
 from workers.fuzz.oracles.rule import Rule
 
 UNVALIDATED = "unvalidated"
@@ -106,14 +106,6 @@ class Contracts:
     def of(self, exchange: Exchange) -> Contract | None:
         name = exchange.params.get("name")
         return self.by_name.get(name) if exchange.method == "tools/call" and isinstance(name, str) else None
-
-
-@dataclass(frozen=True, slots=True)
-class Oracle:
-    rules: Sequence[Rule]
-    checks: Sequence[Callable[[Transcript, Contracts], Iterable[Symptom]]]
-    reads_roles: bool = False
-    """It has nothing to say of a case whose steps have none."""
 
 
 def _usable(raw: Json) -> Schema | None:
