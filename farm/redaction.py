@@ -1,5 +1,6 @@
 """Keeps credentials out of text that a server may have echoed them into."""
 
+import base64
 import html
 import json
 import re
@@ -7,23 +8,30 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from urllib.parse import parse_qsl, quote, quote_plus, unquote
 
-from farm.jsontext import Json, rebuild
+from farm.jsontext import Json, rebuild, walk
 
 MASK = "[redacted]"
 
 _SENSITIVE = re.compile(
-    r"auth(?!or(?!iz))|token(?!iz)|secret|passw|passphrase|credential|cookie|signature|_pwd\b"
+    r"auth(?!or(?!iz))|token(?!iz)|secret|passw|passphrase|credential|cookie|signature|[_-]pwd\b"
     r"|(?:\b|_|api|access|private)(?:key|sig|pat|pass)(?:\b|_)|(?-i:[a-z]Key\b)",
     re.I,
 )
 # Names of settings about a secret, such as SSH_AUTH_SOCK, --token-file and MAX_TOKENS.
 _ABOUT_A_SECRET = re.compile(r"[_-](?:sock|file|path|dir|mode|type|method|enabled)$|max[_-].*tokens$", re.I)
+_NO_SECRET_ARGUMENT = re.compile(
+    r"(?!.*(?:api|access|private|secret)).*keys?|.*(?:page|next|continuation).?token", re.I
+)
 _PUBLIC_HEADER = re.compile(r"accept(-\w+)?|content-type|host|origin|user-agent", re.I)
 _URL_LOGIN = re.compile(r"://([^/:@\s]*)(?::([^/\s]+))?@")
 _URL_PATH = re.compile(r"https?://[^/\s]*([^?#\s]*)")
 # A UUID, or a long word with a digit in it.
 _RANDOM_LOOKING = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){4}|(?=[a-z]{0,64}[0-9])[a-z0-9]{16}", re.I)
+# As in a query, a connection string, a header or JSON.
+_SETTING = re.compile(r"""(?<![\w.-])([\w.-]{1,64})(?:=|["']\s?:\s?|: )(?=("[^"]*|'[^']*|[^&#;,\s]*))""")
+_BARE_LOGIN = re.compile(r"(?:^|=)[\w.-]+[:/](?!/)([^\s/]+)@\w")  # Of Go's MySQL driver, and of Oracle.
 _BEARER = re.compile(r"Bearer ([^\s\"']+)")
+_NO_SECRETS = ("true", "false", "none", "null", "token", "bearer", "basic")
 _SHORTEST = 4
 _SHORTEST_UNDER_ANY_NAME = 8
 
@@ -34,6 +42,8 @@ class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._by_length: defaultdict[int, Counter[str]] = defaultdict(Counter)
         """Each form of each secret, and how many have added it."""
+        self.argument_names: set[str] = set()
+        """Those that are given a secret, although their own name does not say so."""
         self.add(*secrets)
 
     def add(self, *secrets: str) -> None:
@@ -60,8 +70,21 @@ class Redactor:
         return re.sub(pattern, lambda found: mask_for(found[0]), text)
 
     def within(self, value: Json) -> Json:
-        """A JSON value with each of its strings redacted."""
-        return rebuild(value, self, only=str)
+        """A JSON value with each of its strings and keys redacted."""
+        return rebuild(value, self, only=str, keys=True)
+
+    def in_arguments(self, value: Json) -> Json:
+        """Like `within`, and by name too."""
+        if isinstance(value, list):
+            return list(map(self.in_arguments, value))
+        if not isinstance(value, dict):
+            return self.within(value)
+        return {
+            self(name): MASK
+            if name in self.argument_names or names_a_secret(name)
+            else self.in_arguments(member)
+            for name, member in value.items()
+        }
 
     def excerpt(self, text: str, limit: int = 300) -> str:
         """One line of at most about `limit` characters."""
@@ -100,13 +123,16 @@ def secrets_in_url(url: str) -> Iterator[str]:
 
 def secrets_in_environment(environment: Mapping[str, str]) -> Iterator[str]:
     for name, value in environment.items():
-        if is_sensitive(name) and value.lower() not in ("true", "false", "none", "token"):
+        if is_sensitive(name) and value.lower() not in _NO_SECRETS:
             yield value.strip()
         yield from _secrets_inside(value)
 
 
 def secrets_in_command(command: Sequence[str]) -> Iterator[str]:
+    has_user = not {"-u", "-U", "--user", "--username"}.isdisjoint(command)
     for word, following in zip(command, [*command[1:], ""], strict=True):
+        if has_user and word[:2] in ("-p", "-P") and not (password := word[2:] or following).isdigit():
+            yield password
         # NAME=value, --name=value, "Name: value", and either of them after --env= or --header=.
         for name, value in re.findall(r"(?:^|=)(?=([\w.-]+)(?:=|:(?!//) ?)(.*))", word, re.S):
             if is_sensitive(name):
@@ -115,6 +141,19 @@ def secrets_in_command(command: Sequence[str]) -> Iterator[str]:
             yield following
         yield from _secrets_inside(word)
         yield from _keys_in_path("/".join(_URL_PATH.findall(word)))
+
+
+def secrets_in_json(value: Json) -> Iterator[str]:
+    """In arguments or records that the user gave. A `${…}` only stands for one."""
+    for path, leaf in walk(value):
+        if isinstance(leaf, str | int) and not isinstance(leaf, bool) and "${" not in str(leaf):
+            is_named = any(isinstance(step, str) and names_a_secret(step) for step in path)
+            yield from [str(leaf)] if is_named else _secrets_inside(str(leaf))
+
+
+def names_a_secret(argument: str) -> bool:
+    """Among a tool's arguments, a plain key is a store's, and a page's token is a cursor."""
+    return is_sensitive(f"_{argument}") and not _NO_SECRET_ARGUMENT.fullmatch(argument)
 
 
 def is_sensitive(name: str) -> bool:
@@ -126,9 +165,10 @@ def _secrets_inside(text: str) -> Iterator[str]:
     for user, password in _URL_LOGIN.findall(text):
         if password or len(user) >= 2 * _SHORTEST_UNDER_ANY_NAME:  # A long user alone is a token.
             yield from (password or user, unquote(password or user))
-    for name, value in re.findall(r"[?&]([\w.-]+)=([^&#\s]*)", text):
-        if is_sensitive(name):
+    for name, value in _SETTING.findall(text):
+        if is_sensitive(f"_{name}") and (value := value.lstrip("\"'")).lower() not in _NO_SECRETS:
             yield from (value, unquote(value))
+    yield from _BARE_LOGIN.findall(text) if text.partition("@")[2].count("/") == 1 else ()
     yield from _BEARER.findall(text)
 
 
@@ -139,10 +179,11 @@ def _keys_in_path(path: str) -> Iterator[str]:
 
 def _forms_of(secret: str) -> set[str]:
     if secret.isascii() and secret.isalnum():
-        return {secret}
+        return {secret, *_in_base64(secret)}
     in_json = json.dumps(secret)[1:-1]
     return {
         secret,
+        *_in_base64(secret),
         in_json,
         in_json.replace("/", "\\/"),
         json.dumps(secret, ensure_ascii=False)[1:-1],
@@ -150,6 +191,17 @@ def _forms_of(secret: str) -> set[str]:
         quote(secret, safe="", errors="replace"),
         quote_plus(secret, errors="replace"),
     }
+
+
+def _in_base64(secret: str) -> Iterator[str]:
+    """Alone, and at each of the three offsets that it can have in a longer text, without its blurred ends."""
+    data = secret.encode(errors="replace")
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        forms = [encode(data).decode()]
+        for offset in range(3):
+            encoded = encode(bytes(offset) + data).decode()
+            forms.append(encoded[(offset * 8 + 5) // 6 : (offset + len(data)) * 8 // 6])
+        yield from (form for form in forms if len(form) >= _SHORTEST_UNDER_ANY_NAME)
 
 
 def _pattern_for(form: str) -> str:

@@ -23,9 +23,12 @@ class Access:
     task_tools: frozenset[str] = frozenset()
     """Those that must be asked to run as tasks."""
     error_text: ErrorText = field(default_factory=ErrorText)
+    given_secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Those in the calls that the user wrote out."""
 
     def secrets(self) -> Iterator[str]:
         """For a worker's redactor: a server may echo any user's token to any other."""
+        yield from self.given_secrets
         for identity in self.identities:
             yield from identity.secrets()
 

@@ -67,6 +67,7 @@ class ServerFlags:
     http_engine: Literal["auto", "fast", "httpx"] = flag(
         TARGET, "auto is fast, or httpx where a proxy applies.", "ENGINE", default="auto"
     )
+    cookies: bool = flag(TARGET, "Keep cookies, as the Python client does.", default=False)
     timeout_ms: float = flag(TARGET, "For each call.", "N", default=5000)
     connect_timeout_secs: float = flag(TARGET, "For starting and connecting.", "S", default=30)
     header: list[str] | None = flag(CREDENTIALS, "Repeatable.", "'NAME: VALUE'")

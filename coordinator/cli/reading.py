@@ -11,12 +11,14 @@ from coordinator.cli.printing import print_aside
 from coordinator.run.auth import ClientCredentials, Token, TokenCommand, TokenSource
 from farm.client import FarmError, Http, Stdio, Target, Tls
 from farm.client.target import public_url, with_launch
+from farm.redaction import MASK
 
 _HTTP_ONLY = (
     "header",
     "bearer_env",
     "token_command",
     "oauth_client_id",
+    "cookies",
     "ca_cert",
     "client_cert",
     "insecure",
@@ -44,7 +46,8 @@ def read_target(flags: ServerFlags) -> Target:
         token = Token(_from_environment("--bearer-env", flags.bearer_env).strip().removeprefix("Bearer "))
         headers["Authorization"] = f"Bearer {token.value}"
     tls = Tls.from_files(flags.ca_cert, flags.client_cert, flags.client_key, flags.insecure)
-    return replace(target, headers=headers, tls=tls, engine=flags.http_engine, protocol=flags.protocol)
+    target = replace(target, headers=headers, tls=tls, cookies=flags.cookies)
+    return replace(target, engine=flags.http_engine, protocol=flags.protocol)
 
 
 def read_baseline(text: str, target: Target) -> Target:
@@ -52,7 +55,9 @@ def read_baseline(text: str, target: Target) -> Target:
     if re.match(r"\s*\w+://", text):
         if not isinstance(target, Http):
             return Http(text.strip(), protocol=target.protocol)
-        return Http(text.strip(), target.headers, target.tls, target.engine, protocol=target.protocol)
+        return Http(
+            text.strip(), target.headers, target.tls, target.engine, target.protocol, cookies=target.cookies
+        )
     try:
         program, *words = shlex.split(text)
     except ValueError:
@@ -148,7 +153,11 @@ def _read_variable(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not name or not equals:
         raise FarmError("--env takes NAME=VALUE, and one of them has no name or no equals sign.")
-    return name, value
+    if value == MASK and name not in os.environ:  # It was pasted from a report.
+        raise FarmError(
+            f"--env {name}={MASK} stands for a value. Fill it in, or set {name} in the environment."
+        )
+    return name, os.environ[name] if value == MASK else value
 
 
 def _from_environment(flag: str, name: str) -> str:

@@ -1,6 +1,7 @@
 """The command that shows one finding again, safe to print and to paste."""
 
 import dataclasses
+import os
 from pathlib import Path
 
 from coordinator.cli.flags import ServerFlags, ToolFlags
@@ -8,6 +9,8 @@ from coordinator.reports.files import is_stream
 from farm.client import Target
 from farm.client.target import public_url
 from farm.redaction import MASK, Redactor
+
+_SHORTEST_SECRET = 8
 
 
 def replay_command(target: Target, server: ServerFlags, tools: ToolFlags, report: Path | None) -> list[str]:
@@ -32,7 +35,9 @@ def replay_command(target: Target, server: ServerFlags, tools: ToolFlags, report
                 words.append(name if each else f"--no-{name[2:]}")
             else:
                 words += [name, _public(field.name, each)]
-    words += ["--", *server.command] if server.command else []
+    given = set(target.launch.env.values()) if target.launch else set()
+    secret = {value for value in given if len(value) >= _SHORTEST_SECRET and not os.path.exists(value)}
+    words += ["--", *map(Redactor(secret), server.command)] if server.command else []
     return list(map(Redactor(target.secrets()), words))
 
 
@@ -40,6 +45,8 @@ def _public(flag: str, value: object) -> str:
     text = f"{value:g}" if isinstance(value, float) else str(value)
     if flag == "header":
         return f"{text.partition(':')[0]}: {MASK}"
+    if flag == "env":
+        return f"{text.partition('=')[0]}={MASK}"
     if flag in ("http", "oauth_token_url", "oauth_issuer"):
         return public_url(text)
     return MASK if flag == "token_command" else text

@@ -17,6 +17,7 @@ from farm.client.session import Answers
 from farm.client.target import check_url, origin, public_url
 from farm.client.transport import clock
 from farm.meaning.replies import ErrorText
+from farm.redaction import secrets_in_json
 from workers.worker import Access
 
 
@@ -37,6 +38,8 @@ async def surveying(
     options = run.options
     access = Access(run.target, options.timeout_ms / 1000, options.connect_timeout_secs, answers or {})
     access = replace(access, error_text=ErrorText(not options.no_error_text, options.error_text))
+    access = replace(access, given_secrets=tuple(secrets_in_json([*getattr(options, "args", {}).values()])))
+    run.redact.add(*access.given_secrets)
     began = clock()
     try:
         client = await access.client(run.bearer).connect()
@@ -52,6 +55,12 @@ async def surveying(
         access = replace(
             access, target=client.target, identities=run.identities, task_tools=client.session.task_tools
         )
+        if isinstance(client.target, Http) and client.target.redirects_to:
+            run.warn(
+                "redirected",
+                f"The URL redirects to {public_url(client.target.redirects_to)}, so each call takes two requests, "
+                "as it does for real clients. Give them that URL.",
+            )
         yield Survey(access, server, client.session.transport.engine, tools, micros), client
     except CallError as error:
         why = run.redact.excerpt(error.failure.message)

@@ -64,14 +64,12 @@ class Client:
         """Raises ConnectError."""
         self.server = await self._connector.connect()
         self.session = self._connector.session
-        self.session.task_tools = self._task_tools
+        self.session.task_tools, self.session.longest_wait_secs = self._task_tools, self.timeout_secs
         self.target = replace(self.target, protocol=self.server.protocol)
         transport = self.session.transport
         if isinstance(self.target, Http) and isinstance(transport, HttpTransport):
-            # A redirect's URL lacks the user and password that the first one may have held.
-            headers = self.target.all_headers()
             self.target = replace(
-                self.target, url=transport.url, headers=headers, sse=transport.name == "sse"
+                self.target, redirects_to=transport.redirects_to, sse=transport.name == "sse"
             )
         return self
 

@@ -16,7 +16,7 @@ from farm.protocol.headers import Headers, without_mirrors
 from farm.protocol.messages import Message, Reply, as_object
 from farm.protocol.requests import Request
 from farm.protocol.revisions import LEGACY, MODERN
-from farm.protocol.rounds import AS_TASK, TASKS_EXTENSION, Rounds
+from farm.protocol.rounds import TASKS_EXTENSION, Rounds, as_task
 
 Answers: TypeAlias = Mapping[str, JsonObject]
 """The result to give when a server asks for input, by method, such as `elicitation/create`."""
@@ -78,6 +78,8 @@ class Session:
         self.revision = MODERN
         self.task_tools: frozenset[str] = frozenset()
         """Those that must be asked to run as tasks."""
+        self.longest_wait_secs = 0.0
+        """For any call."""
         self._answers = answers
         self._capabilities: JsonObject = {method.partition("/")[0]: {} for method in answers}
         self._handshake_secs = handshake_secs
@@ -86,7 +88,7 @@ class Session:
     def prepare(self, method: str, params: JsonObject | None = None, headers: Headers = ()) -> Request:
         calls_tool = method == "tools/call"
         if calls_tool and self.task_tools and params and str(params.get("name")) in self.task_tools:
-            params = params | AS_TASK
+            params = params | as_task(self.longest_wait_secs)
         return requests.build_request(
             self.revision, method, params, self._capabilities, headers, progress=calls_tool
         )
@@ -107,6 +109,7 @@ class Session:
         on_progress: OnProgress | None = None,
     ) -> Reply:
         """Sends a request, and whatever else the server needs before it gives the final reply."""
+        self.longest_wait_secs = max(self.longest_wait_secs, timeout_secs)
         request, sent = self.prepare(method, params, headers), clock()
         reply = await self.send(request, timeout_secs, on_progress)
         if reply.ok and not request.is_task:

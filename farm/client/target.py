@@ -94,6 +94,10 @@ class Http:
     sse: bool = False
     """Use the older HTTP+SSE transport. By default that is the last thing tried."""
     tool_filter: ToolFilter = field(default=ToolFilter(), kw_only=True)
+    cookies: bool = field(default=False, kw_only=True)
+    """Send back those that the server sets, as the Python client does and the TypeScript client does not."""
+    redirects_to: str | None = field(default=None, kw_only=True)
+    """Where a client found that `url` leads."""
     launch: Stdio | None = field(default=None, kw_only=True)
     """What to start, which will listen at `url`. None for a server that is already running."""
 

@@ -55,6 +55,9 @@ class CookieJar:
     def next_expiry(self) -> float:
         return min((cookie.expires for cookie in self._cookies.values()), default=math.inf)
 
+    def names(self) -> list[str]:
+        return [name for name, _ in self._cookies]
+
     def secrets(self) -> list[str]:
         """A short value, such as a replica's name, is no credential."""
         return [cookie.value for cookie in self._cookies.values() if len(cookie.value) >= _SHORTEST_SECRET]

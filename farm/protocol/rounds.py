@@ -10,11 +10,17 @@ from farm.protocol.revisions import MODERN
 
 MAX_INPUT_ROUNDS = 10
 TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
-AS_TASK: JsonObject = {"task": {"ttl": 60_000}}
-"""Added to the params of a tool that revision 2025-11-25 runs only as a task."""
 
 _FIRST_RETRY_SECS, _LONGEST_RETRY_SECS = 0.05, 0.25  # As in the Python SDK.
 _DEFAULT_POLL_MS, _SHORTEST_POLL_MS, _LONGEST_POLL_MS = 100, 10, 3_600_000
+
+
+def as_task(timeout_secs: float) -> JsonObject:
+    """Added to the params of a tool that revision 2025-11-25 runs only as a task.
+
+    The server may forget the task after its `ttl`, so that outlasts our wait. With none, it would keep them all.
+    """
+    return {"task": {"ttl": round(1000 * max(60, 2 * timeout_secs))}}
 
 
 def takes_tools_as_tasks(server: ServerInfo) -> bool:

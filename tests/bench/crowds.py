@@ -59,7 +59,7 @@ def flows():
 
 def _users(url, count, *flags, meter=None):
     (SCRATCH / "users.csv").write_text("token\n" + "".join(f"{user:064x}\n" for user in range(count)))
-    given = ("--users", count, "--identities", SCRATCH / "users.csv")
+    given = ("--cookies", "--users", count, "--identities", SCRATCH / "users.csv")
     report = storm("--http", url, *SAME_CALL, *given, *flags, counted_at=url, meter=meter)
     assert report["sessions"]["streams"] == count, report["sessions"]
     return report

@@ -61,7 +61,9 @@ def test_a_finding_is_confirmed_and_its_replay_command_keeps_the_sandbox(sandbox
     [command] = [
         line for line in outcome.stdout.splitlines() if "replay:" in line and crash["fingerprint"] in line
     ]
-    replayed = run("replay", "--json", "-", *shlex.split(command)[3:], cwd=tmp_path)
+    replayed = run(
+        "replay", "--json", "-", *shlex.split(command)[3:], cwd=tmp_path, env={"HOME": str(tmp_path / "home")}
+    )
     assert (replayed.code, changed(replayed.report, tmp_path)["work/notes.txt"]) == (1, "modified")
 
 

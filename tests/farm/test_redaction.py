@@ -1,11 +1,13 @@
+import base64
 import html
 import json
+import random
 from urllib.parse import quote, quote_plus
 
 import pytest
 
 from farm.client import FarmError, Http, Stdio
-from farm.redaction import MASK, Redactor
+from farm.redaction import MASK, Redactor, secrets_in_command
 
 SECRET = "s3cr3t-value-0123456789"
 URL = "http://localhost/mcp"
@@ -95,3 +97,51 @@ def test_a_second_pass_changes_nothing():
 
 def test_an_excerpt_never_shows_the_start_of_a_secret():
     assert Redactor([SECRET]).excerpt(f"a\n b {SECRET}", 9) == "a b [reda…"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--dsn", "host=db user=me password=hunter-22 dbname=shop"],
+        ["Server=db;Uid=me;Pwd=hunter-22;"],
+        ["--config", '{"db": {"password": "hunter-22"}}'],
+        ["--dsn=me:hunter-22@tcp(db:3306)/shop"],
+        ["me/hunter-22@db:1521/shop"],
+        ["--pwd", "hunter-22"],
+        ["-u", "me", "-p", "hunter-22"],
+        ["-u", "me", "-phunter-22"],
+    ],
+)
+def test_a_password_in_a_servers_arguments(words):
+    assert set(secrets_in_command(["server", *words])) >= {"hunter-22"}
+
+
+def test_packages_and_ports_are_no_passwords():
+    words = [
+        "npx",
+        "-p",
+        "@scope/server@1.2",
+        "scope/server@latest",
+        "--auth=none",
+        "git@example.invalid:a/b",
+    ]
+    assert set(secrets_in_command(words)) | set(secrets_in_command(["s", "-u", "me", "-p", "5432"])) <= {
+        "none"
+    }
+
+
+def test_a_secret_anywhere_in_base64_cannot_be_decoded():
+    rng = random.Random(24)
+    for _ in range(300):
+        secret = "".join(rng.choices("abcXYZ019-_?~é", k=rng.randint(8, 40)))
+        data = rng.randbytes(rng.randrange(7)) + secret.encode() + rng.randbytes(rng.randrange(7))
+        encoded = rng.choice([base64.b64encode, base64.urlsafe_b64encode])(data).decode()
+        assert len(Redactor([secret])(encoded).replace(MASK, "")) <= 22 and MASK in Redactor([secret])(
+            encoded
+        )
+
+
+def test_arguments_are_redacted_by_name_and_as_keys():
+    given = {"key": "a", "page_token": "b", "login": {"apiKey": "c", "pwd": 1}, "by": {"hunter-22": 1}}
+    shown = {"key": "a", "page_token": "b", "login": {"apiKey": MASK, "pwd": MASK}, "by": {MASK: 1}}
+    assert Redactor(["hunter-22"]).in_arguments(given) == shown

@@ -53,6 +53,7 @@ class Variant:
     def afresh(self, session: Session, params: JsonObject, values: Scope) -> Request:
         sent = with_new_trace(params) if self._traced else params
         headers = self._step.headers_for(params) + self._step.own_headers(values.__getitem__)
+        session.longest_wait_secs = max(session.longest_wait_secs, self._step.timeout_secs or 0)
         return session.prepare(self._step.method, sent, headers)
 
     def _encode_ahead(self, session: Session) -> Request | RequestForm | None:

@@ -131,6 +131,7 @@ class Journal:
     def _arguments(self, params: JsonObject) -> Json:
         """As text that is cut short, where they are large."""
         arguments = params.get("arguments", {key: value for key, value in params.items() if key != "_meta"})
+        arguments = self._redact.in_arguments(arguments)
         if len(text := jsontext.dumps(arguments)) > _MOST_ARGUMENT_BYTES:
             return self._redact.excerpt(text.decode(), _MOST_ARGUMENT_BYTES)
-        return self._redact.within(arguments)
+        return arguments

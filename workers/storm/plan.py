@@ -8,7 +8,8 @@ from urllib.parse import quote
 
 from farm.jsontext import Json, JsonObject
 from farm.protocol.headers import Headers, Mirrors, param_headers
-from farm.redaction import secrets_in_headers
+from farm.protocol.messages import as_object
+from farm.redaction import names_a_secret, secrets_in_headers, secrets_in_json
 from workers.calls.templates import as_text, fill, references
 from workers.storm.census import Census
 from workers.storm.schedule import Schedule
@@ -120,11 +121,24 @@ class Traffic:
 
         return replace(self, flows=tuple(map(filled, self.flows)))
 
+    @property
+    def steps(self) -> tuple[FlowStep, ...]:
+        return (*self.setup, *(step for flow in self.flows for step in flow.steps), *self.teardown)
+
     def secrets(self) -> Iterator[str]:
-        steps = (*self.setup, *(step for flow in self.flows for step in flow.steps), *self.teardown)
-        return secrets_in_headers(
-            header for step in steps for header in step.headers if "${" not in header[1]
+        yield from secrets_in_headers(
+            header for step in self.steps for header in step.headers if "${" not in header[1]
         )
+        for records in filter(None, self.feeds.values()):
+            for column in filter(names_a_secret, records[0]):
+                yield from secrets_in_json({column: [record[column] for record in records]})
+
+    def secret_arguments(self) -> Iterator[str]:
+        """Those that take a secret column or variable."""
+        for step in (step for step in self.steps if step.templated):
+            for name, template in as_object(step.variants[0].get("arguments")).items():
+                if any(names_a_secret(each.rpartition(".")[2]) for each in references(template)):
+                    yield name
 
     def deck_from(self, turn: int) -> tuple[int, ...]:
         turn %= len(self.deck)

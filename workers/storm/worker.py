@@ -28,6 +28,7 @@ class StormWorker(Worker):
     async def connect(self, plan: Plan, shard: Shard, inherited: tuple[Client, int] | None = None) -> None:
         """`inherited` is a client that is open already, with the microseconds that its handshake took."""
         self.bearer.redact.add(*plan.access.secrets(), *plan.traffic.secrets())
+        self.bearer.redact.argument_names.update(plan.traffic.secret_arguments())
         self._plan, self._variables = plan, Variables(plan, shard)
         self._sessions = Sessions(plan, self.bearer, shard)
         if plan.habits:

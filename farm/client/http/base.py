@@ -8,6 +8,7 @@ import math
 import os
 import time
 import urllib.request
+from dataclasses import replace
 from urllib.parse import urljoin
 
 from farm import __version__
@@ -72,6 +73,8 @@ class HttpTransport(Transport):
     def __init__(self, target: Http, bearer: Bearer) -> None:
         super().__init__()
         self.url = target.url
+        self.redirects_to: str | None = None
+        """Only for the record. Like the official clients, we follow a redirect each time."""
         self.headers: Headers = ()
         self._target, self._bearer = target, bearer
         self._protocol_headers: dict[str, str] = {}
@@ -122,7 +125,8 @@ class HttpTransport(Transport):
         for line in set_cookie.split("\n"):
             self._cookies.store(line, url, time.time())
         self._hide_cookies([] if self._closed else self._cookies.secrets())
-        self._refresh_cookies()
+        if self._target.cookies:
+            self._refresh_cookies()
 
     def note_status(self, status: int, sent: int) -> None:
         if status == 401 and sent >= self._token_since:
@@ -131,8 +135,21 @@ class HttpTransport(Transport):
     def redirected(self, response: ResponseReader) -> str | None:
         location = response.response_headers.get("location")
         if response.status in REDIRECTS and location:
-            return within_origin(response.url, location, "it redirects to")
+            url = within_origin(response.url, location, "it redirects to")
+            if response.url in (self._target.url, self.redirects_to):
+                self.redirects_to = url
+            return url
         return None
+
+    def with_cause(self, failure: Failure) -> Failure:
+        """For the failure of a request in a session."""
+        if self._target.cookies or failure.status not in (400, 404) or not (names := self._cookies.names()):
+            return failure
+        cause = (
+            f"the server set the cookie {', '.join(names[:3])}, which the TypeScript client does not send back; "
+            "nor do we, without --cookies"
+        )
+        return replace(failure, message=f"{failure.message[:80]} ({cause})")
 
     async def _deliver(self, method: str, url: str, body: bytes = b"", headers: Headers = ()) -> None:
         for _ in range(MAX_REDIRECTS):
@@ -149,7 +166,7 @@ class HttpTransport(Transport):
             if not (url := self.redirected(receipt) or ""):
                 break
         assert failure is not None
-        raise CallError(failure)
+        raise CallError(self.with_cause(failure))
 
     def _on_new_token(self) -> None:
         self._token_since = clock()
@@ -193,6 +210,7 @@ class HttpTransport(Transport):
             name.lower(): (name, value.strip())
             for name, value in (*headers.items(), *given.items(), *self._protocol_headers.items())
         }
-        if cookies := self._cookies.header(self._post_url, by_lower_name.get("cookie", ("", ""))[1]):
+        own = by_lower_name.get("cookie", ("", ""))[1]
+        if self._target.cookies and (cookies := self._cookies.header(self._post_url, own)):
             by_lower_name["cookie"] = ("Cookie", cookies)
         self.headers = tuple(by_lower_name.values())

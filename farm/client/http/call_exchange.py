@@ -14,12 +14,14 @@ from farm.protocol.sse import ServerSentEvent
 
 
 class CallExchange(ResponseReader):
-    def __init__(self, transport: SessionState, call: Call, resumed: Resumption = FROM_THE_START) -> None:
+    def __init__(
+        self, transport: SessionState, call: Call, resumed: Resumption = FROM_THE_START, url: str = ""
+    ) -> None:
         if resumed.event_id is None:
             headers = transport.headers_for(call.request)
-            super().__init__("POST", transport.url, headers, call.request.body(call.id))
+            super().__init__("POST", url or transport.url, headers, call.request.body(call.id))
         else:
-            super().__init__("GET", transport.url, transport.headers + resumed.headers)
+            super().__init__("GET", url or transport.url, transport.headers + resumed.headers)
         call.carrier = self
         self.on_cookies = transport.keep_cookies
         self.redirects = 0
@@ -123,8 +125,7 @@ class CallExchange(ResponseReader):
 
     def _on_bad_status(self, call: Call, content: bytes) -> None:
         if self.redirects < MAX_REDIRECTS and (url := self._transport.redirected(self)):
-            self._transport.move_to(url)
-            self._follow_with(CallExchange(self._transport, call, self._resumed), self.redirects + 1)
+            self._follow_with(CallExchange(self._transport, call, self._resumed, url), self.redirects + 1)
             return
         failure = self.status_failure(content)
         error = _json_rpc_error(content) if self.status in (400, 404) else None
@@ -132,7 +133,7 @@ class CallExchange(ResponseReader):
             self._transport.lose_session(call.sent)
             # A call that is being resumed did run, so it must not look safe to send again.
             kind = Kind.SESSION_EXPIRED if self.method == "POST" else Kind.CONNECTION_LOST
-            failure = Failure(kind, failure.message, self.status)
+            failure = self._transport.with_cause(Failure(kind, failure.message, self.status))
         elif error is not None:
             self._reply = (*error, clock())
         self.on_failure(failure)

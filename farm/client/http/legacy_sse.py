@@ -34,6 +34,7 @@ class LegacySseTransport(HttpTransport, MultiplexedTransport):
         return found[1] if found else None
 
     async def prepare_session(self) -> None:
+        self.url = self._target.url
         for _ in range(MAX_REDIRECTS):
             await self.end_session()
             self._stream = stream = _Stream(self)

@@ -19,6 +19,8 @@ from farm.protocol.sse import EventParser, ServerSentEvent
 
 _INFLATE_STEP = 1 << 20
 _BYTES_PER_LINE = 64  # What a line of an event stream counts for: parsing millions would stall the loop.
+_BYTES_PER_MEMBER = 4096  # And a member of a gzip stream.
+_GZIP_START = b"\x1f"
 _LONGEST_WAIT_SECS = 86_400.0
 _MARKUP = re.compile(r"<[^<>]*>")
 
@@ -36,6 +38,7 @@ class ResponseReader(HttpExchange):
         self.response_headers: dict[str, str] = {}
         self.events: EventParser | None = None
         self._content = bytearray()
+        self._is_compressed = False
         self._inflater: zlib._Decompress | None = None
         self._over = False
 
@@ -58,22 +61,11 @@ class ResponseReader(HttpExchange):
             self.on_cookies(headers["set-cookie"], self.url)
         if status < 300 and headers.get("content-type", "").lower().startswith("text/event-stream"):
             self.events = EventParser()
-        if headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
-            self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        self._is_compressed = headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate")
 
     def feed(self, chunk: bytes) -> None:
         try:
-            if self._inflater is None:
-                self._take(chunk)
-                return
-            # In steps, so that a small body cannot inflate far past the limit before that is noticed.
-            budget = MAX_MESSAGE_BYTES
-            while not self._inflater.eof and (part := self._inflater.decompress(chunk, _INFLATE_STEP)):
-                lines = 0 if self.events is None else part.count(b"\n") + part.count(b"\r")
-                chunk = self._inflater.unconsumed_tail
-                if (budget := budget - max(len(part), lines * _BYTES_PER_LINE)) < 0:
-                    raise CallError(TOO_LARGE)
-                self._take(part)
+            (self._inflate if self._is_compressed else self._take)(chunk)
         except zlib.error as error:
             self._give_up(Failure(Kind.BAD_REPLY, f"its compressed body is damaged: {error}"))
         except CallError as error:
@@ -109,6 +101,24 @@ class ResponseReader(HttpExchange):
         message = f"HTTP {self.status} {text}".strip()
         wait = _seconds_from_now(self.response_headers.get("retry-after", ""))
         return Failure(f"http-{self.status}", message, self.status, wait, content)
+
+    def _inflate(self, chunk: bytes) -> None:
+        """In steps, so that a small body cannot inflate far past the limit before that is noticed."""
+        budget, part = MAX_MESSAGE_BYTES, b""
+        while chunk or part:
+            if self._inflater is None or self._inflater.eof:
+                if self._inflater and chunk[:1] != _GZIP_START:
+                    return  # Padding, and not a further member.
+                # Some servers send deflate without its zlib wrapper, and fetch tells by this byte.
+                is_wrapped = chunk[:1] == _GZIP_START or chunk[0] & 0x0F == 8
+                self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32 if is_wrapped else -zlib.MAX_WBITS)
+                budget -= _BYTES_PER_MEMBER
+            part = self._inflater.decompress(chunk, _INFLATE_STEP)
+            chunk = self._inflater.unused_data if self._inflater.eof else self._inflater.unconsumed_tail
+            lines = 0 if self.events is None else part.count(b"\n") + part.count(b"\r")
+            if (budget := budget - max(len(part), lines * _BYTES_PER_LINE)) < 0:
+                raise CallError(TOO_LARGE)
+            self._take(part)
 
     def _finish(self) -> bool:
         was_over, self._over = self._over, True

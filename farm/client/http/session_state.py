@@ -46,10 +46,6 @@ class SessionState(HttpTransport):
         self.resumable = revision != MODERN
         self._set_header(_REVISION, revision)
 
-    def move_to(self, url: str) -> None:
-        self.url = url
-        self._refresh_headers()
-
     def begin_session(self, session_id: str | None) -> None:
         self._session_since = clock()
         self._set_header(_SESSION, session_id if session_id and session_id.isprintable() else None)

@@ -1,15 +1,16 @@
 """The stream that a client holds open to hear the server between calls: a GET, or `subscriptions/listen`."""
 
 import asyncio
+import contextlib
 import random
 from collections.abc import Callable
 
-from farm.client.http.base import HttpTransport
+from farm.client.http.base import MAX_REDIRECTS, REDIRECTS, HttpTransport
 from farm.client.http.responses import ResponseReader
 from farm.client.transport import clock
-from farm.errors import Failure
+from farm.errors import CallError, Failure
 from farm.protocol.headers import Headers
-from farm.protocol.messages import as_text
+from farm.protocol.messages import as_text, read_messages
 from farm.protocol.resumption import FROM_THE_START
 from farm.protocol.sessions import is_lost_session
 from farm.protocol.sse import ServerSentEvent
@@ -26,6 +27,9 @@ class StandingStream(ResponseReader):
     def __init__(self, owner: "StreamKeeper", method: str, url: str, headers: Headers, body: bytes) -> None:
         super().__init__(method, url, headers, body)
         self.sent = clock()
+        self.redirects = 0
+        self.refused = False
+        """It is a subscription, whose reply is an error."""
         self._owner = owner
 
     def begin(self, status: int, headers: dict[str, str]) -> None:
@@ -34,6 +38,9 @@ class StandingStream(ResponseReader):
 
     def on_event(self, event: ServerSentEvent) -> None:
         if event.name == b"message":
+            if self.method == "POST" and b'"error"' in event.data:
+                with contextlib.suppress(CallError):
+                    self.refused |= any(message.error is not None for message, _ in read_messages(event.data))
             self._owner.hear(event.data)
 
     def on_end(self, content: bytes) -> None:
@@ -93,10 +100,18 @@ class StreamKeeper:
         if stream.events is not None:
             self._was_open, self._failures = True, 0
             self._transport.note_stream()
-        self._stop_waiting()
+        if stream.status not in REDIRECTS:
+            self._stop_waiting()
 
     def ended(self, stream: StandingStream, content: bytes) -> None:
+        with contextlib.suppress(CallError):  # It leads to another origin.
+            if stream.redirects < MAX_REDIRECTS and (url := self._transport.redirected(stream)):
+                self._open(url)
+                self._stream.redirects = stream.redirects + 1
+                return
         self._stop_waiting()
+        if stream.refused:
+            return
         if stream.events is None:
             self._failures += 1
         elif self._post is None:
@@ -114,11 +129,11 @@ class StreamKeeper:
         # Real clients lose their streams together, but are not in step to the millisecond.
         self._timer = asyncio.get_running_loop().call_later(pause * random.uniform(1, 1.25), self._open)
 
-    def _open(self) -> None:
+    def _open(self, url: str = "") -> None:
         transport, (headers, body) = self._transport, self._post or (self._place.headers, b"")
         self._timer = None
         self._stream = StandingStream(
-            self, "POST" if self._post else "GET", transport.url, transport.headers + headers, body
+            self, "POST" if self._post else "GET", url or transport.url, transport.headers + headers, body
         )
         transport.start(self._stream)
 

@@ -20,7 +20,7 @@ def test_a_correct_server_that_asks_on_its_stream_and_runs_tasks_has_no_finding(
         identities=books.identities(2),
     )
     with serving(*books.command("--needs-cookie")) as url:
-        report = fuzz(Http(url), options)
+        report = fuzz(Http(url, cookies=True), options)
     assert [finding.description for finding in report.findings if finding.owner != "sdk"] == []
     assert {row.tool: row.succeeded > 0 for row in report.tools} == {"confirm": True, "research": True}
 

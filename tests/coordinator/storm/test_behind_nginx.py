@@ -74,6 +74,7 @@ def users_of(books, url):
     return [
         *(
             "storm",
+            "--cookies",
             "--http",
             url,
             "--identities",

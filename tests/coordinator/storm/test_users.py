@@ -45,7 +45,7 @@ calls:
     expect: {equals: {text: "${me}"}}
 """)
     with serving(*books.command("--needs-cookie", "--sessions-per-user", 1)) as url:
-        report = storm(Http(url), StormOptions(scenario=scenario, requests=48, **PATIENT))
+        report = storm(Http(url, cookies=True), StormOptions(scenario=scenario, requests=48, **PATIENT))
     calls = [call for call in books.all("call") if call["given"]["expected"] != "setup"]
     assert report.passed and (report.total.count, report.total.errors) == (len(calls), 0) == (48, 0)
     assert all(call["given"]["expected"] == call["user"] for call in calls)

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
+from farm.client import ConnectError
 from farm.protocol.cookies import CookieJar
 from farm.protocol.limits import MAX_COOKIES
 from farm.protocol.revisions import LEGACY
-from tests.farm.client.scripted import ENGINES, until
+from tests.farm.client.scripted import ENGINES, response, until
 
 URL = "http://mcp.example.invalid/v1/mcp"
 NOW = 1_800_000_000  # January 2027.
@@ -48,7 +51,10 @@ async def test_each_session_keeps_its_own_cookies(start, way):
         heard.finish(heard.result({"protocolVersion": LEGACY[0]}), [f"Mcp-Session-Id: {session}", *cookies])
 
     peer.on["initialize"] = greet
-    async with peer.client() as one, peer.client() as other:
+    async with (
+        peer.client(replace(peer.target(), cookies=True)) as one,
+        peer.client(replace(peer.target(), cookies=True)) as other,
+    ):
         for client in (one, other, one):
             await client.call_tool("t")
     in_session = [heard.headers for heard in peer.heard if "mcp-session-id" in heard.headers]
@@ -59,7 +65,7 @@ async def test_each_session_keeps_its_own_cookies(start, way):
 async def test_a_cookie_is_heard_on_every_reply_and_dropped_when_it_expires(http):
     lines = iter(["n=1", "n=2", "n=1", "n=2", "n=3; Max-Age=1", "other=1"])
     http.on["tools/call"] = lambda heard: heard.finish(heard.result(), [f"Set-Cookie: {next(lines)}"])
-    async with http.client() as client:
+    async with http.client(replace(http.target(), cookies=True)) as client:
         for _ in range(5):
             await client.call_tool("t")
         await until(lambda: "Cookie" not in dict(client.session.transport.headers))
@@ -71,12 +77,23 @@ async def test_a_cookie_is_heard_on_every_reply_and_dropped_when_it_expires(http
 async def test_a_cookie_is_a_secret_for_as_long_as_its_session_lasts(http):
     cookies = ["Set-Cookie: sid=0123456789abcdef", "Set-Cookie: route=east"]
     http.on["tools/call"] = lambda heard: heard.finish(heard.result(), cookies)
-    async with http.client() as client:
+    async with http.client(replace(http.target(), cookies=True)) as client:
         await client.call_tool("t")
         assert client.redact("0123456789abcdef at east") == "[redacted] at east"
     assert client.redact("0123456789abcdef") == "0123456789abcdef"
 
 
 async def test_compression_is_offered(http):
-    async with http.client():
+    async with http.client(replace(http.target(), cookies=True)):
         assert http.heard[0].headers["accept-encoding"] == "gzip, deflate"
+
+
+@pytest.mark.parametrize("way", ENGINES)
+async def test_by_default_none_is_kept_and_a_session_that_is_lost_for_it_says_so(start, way):
+    peer = await start(way, LEGACY[0])
+    headers = ["Mcp-Session-Id: s", "Set-Cookie: route=the-second-replica"]
+    peer.on["initialize"] = lambda heard: heard.finish(heard.result({"protocolVersion": LEGACY[0]}), headers)
+    peer.gate = lambda heard: response(status=404) if "mcp-session-id" in heard.headers else None
+    with pytest.raises(ConnectError, match=r"cookie route, .* --cookies"):
+        await peer.client().connect()
+    assert not [heard for heard in peer.heard if "cookie" in heard.headers]

@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import random
 import tracemalloc
+import zlib
 from dataclasses import replace
 
 import pytest
@@ -40,6 +41,13 @@ RESPONSES = {
     "charset": lambda data: response(data, kind="Application/JSON; charset=utf-8"),
     "stream with a charset": lambda data: response(event(data), kind=f"{EVENTS}; charset=utf-8"),
     "gzip": lambda data: response(gzip.compress(data), headers=GZIP),
+    "gzip in members": lambda data: response(
+        gzip.compress(data[:9]) + gzip.compress(data[9:]) + bytes(3), headers=GZIP
+    ),
+    "deflate": lambda data: response(zlib.compress(data), headers=["Content-Encoding: deflate"]),
+    "raw deflate": lambda data: response(
+        zlib.compress(data, wbits=-15), headers=["Content-Encoding: deflate"]
+    ),
     "gzip stream": lambda data: response(gzip.compress(event(data)), headers=GZIP, kind=EVENTS),
     "bom": lambda data: response(b"\xef\xbb\xbf" + data),
     "early hints": lambda data: b"HTTP/1.1 103 Early Hints\r\nLink: x\r\n\r\n" + response(data),
@@ -122,13 +130,13 @@ async def test_retry_after(http, given, wait):
     assert (failure.kind, failure.retry_after) == ("http-429", wait)
 
 
-async def test_a_redirect_is_followed_once_and_its_target_keeps_the_login(http):
+async def test_a_redirect_is_followed_each_time_and_its_target_keeps_the_login(http):
     moved = response(status=307, headers=[f"Location: {http.url}/"])
     http.gate = lambda heard: moved if heard.path == "/mcp" else None
     async with http.client(replace(http.target(), url=http.url.replace("//", "//me:pw@"))) as first:
         assert (await first.call_tool("t")).ok
     async with http.client(first.target):
-        assert [heard.path for heard in http.heard] == ["/mcp", "/mcp/", "/mcp/", "/mcp/"]
+        assert [heard.path for heard in http.heard] == ["/mcp", "/mcp/"] * 3
     assert {heard.headers.get("authorization") for heard in http.heard} == {"Basic bWU6cHc="}
 
 

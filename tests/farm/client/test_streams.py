@@ -8,7 +8,7 @@ from farm.client import Kind
 from farm.client.http import standing_stream
 from farm.protocol.revisions import LEGACY, MODERN
 from farm.protocol.rounds import TASKS_EXTENSION
-from tests.farm.client.scripted import ENGINES, LAST_CHUNK, WAYS, failure_of, response, said, until
+from tests.farm.client.scripted import ENGINES, LAST_CHUNK, WAYS, event, failure_of, response, said, until
 
 ACCEPT = {"action": "accept", "content": {}}
 
@@ -121,3 +121,31 @@ async def test_a_task_is_followed_and_cancelled_when_it_takes_too_long(http):
         assert [heard.headers["mcp-name"] for heard in http.all("tasks/get")] == ["t-1", "t-1"]
         assert (await failure_of(client.call_tool("t", timeout_secs=0.7))).kind == Kind.TIMEOUT
         assert (await http.hears("tasks/cancel")).params["taskId"] == "t-1"
+
+
+async def test_a_subscription_that_is_refused_in_its_stream_is_not_asked_for_again(http, monkeypatch):
+    ended, end = [], standing_stream.StreamKeeper.ended
+    monkeypatch.setattr(standing_stream.StreamKeeper, "ended", lambda *a: (end(*a), ended.append(a[0])))
+    http.on["server/discover"] = offering({"tools": {"listChanged": True}})
+    refusal = event({"jsonrpc": "2.0", "id": 1, "error": {"code": -32601, "message": "No"}})
+    http.gate = lambda heard: (
+        response(refusal, kind="text/event-stream") if "listen" in heard.method else None
+    )
+    async with http.client():
+        await until(lambda: ended)
+        assert ended[0]._timer is None
+
+
+async def test_the_standalone_stream_follows_a_redirect(legacy):
+    moved = response(status=307, headers=[f"Location: {legacy.url}/"])
+    legacy.gate, legacy.on["GET"] = lambda heard: moved if heard.path == "/mcp" else None, hold
+    async with legacy.client() as client:
+        await until(lambda: client.session.transport.streams)
+    assert [heard.path for heard in legacy.all("GET")] == ["/mcp", "/mcp/"]
+
+
+async def test_a_task_is_kept_for_longer_than_we_wait(legacy):
+    async with legacy.client(timeout_secs=300, task_tools=frozenset("t")) as client:
+        await client.call_tool("t")
+        await client.call_tool("t", timeout_secs=900)
+    assert [heard.params["task"]["ttl"] for heard in legacy.all("tools/call")] == [600_000, 1_800_000]

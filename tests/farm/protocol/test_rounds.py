@@ -3,7 +3,7 @@ import pytest
 from farm.errors import Kind
 from farm.protocol.messages import Reply
 from farm.protocol.resumption import FROM_THE_START
-from farm.protocol.rounds import AS_TASK, MAX_INPUT_ROUNDS, Rounds
+from farm.protocol.rounds import MAX_INPUT_ROUNDS, Rounds, as_task
 from farm.protocol.sse import EventParser
 
 CALL = {"name": "t", "arguments": {"a": 1}}
@@ -48,7 +48,7 @@ def test_rounds_end_when_they_lead_nowhere(asks, answers, requests):
 
 def test_an_older_task_is_awaited_and_only_where_one_was_asked_for():
     created = {"task": {"taskId": "7", "status": "working"}}
-    sent, reply = play([created, DONE], CALL | AS_TASK)
+    sent, reply = play([created, DONE], CALL | as_task(5))
     assert (sent, reply.text) == ([("tasks/result", ID, 0)], "done")
     assert play([created])[0] == []
 

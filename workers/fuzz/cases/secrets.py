@@ -47,12 +47,14 @@ class Placeholders:
 
         return msgspec.structs.replace(
             step,
-            params=rebuild(step.params, lambda text: _PLACEHOLDER.sub(secret, text), only=str),
+            params=rebuild(step.params, lambda text: _PLACEHOLDER.sub(secret, text), only=str, keys=True),
             text=_PLACEHOLDER.sub(lambda found: jsontext.dumps(secret(found)).decode()[1:-1], step.text),
         )
 
     def _hide(self, value: Json) -> Json:
-        return rebuild(value, lambda text: self._redact.replace(text, self._placeholder_for), only=str)
+        return rebuild(
+            value, lambda text: self._redact.replace(text, self._placeholder_for), only=str, keys=True
+        )
 
     def _hide_in_schema(self, schema: Json) -> Json:
         if isinstance(schema, list):

@@ -9,7 +9,7 @@ from farm.client import CallError, Kind
 from farm.jsontext import Json, JsonObject
 from farm.protocol.messages import as_object
 from farm.protocol.revisions import MODERN
-from farm.protocol.rounds import AS_TASK, TASKS_EXTENSION, FollowUp, Rounds
+from farm.protocol.rounds import TASKS_EXTENSION, FollowUp, Rounds, as_task
 from workers.fuzz.cases.messages import ANSWERS, CAPABILITIES
 from workers.fuzz.cases.steps import Step
 from workers.fuzz.execute.session import UNANSWERED, RawSession
@@ -113,7 +113,9 @@ class Sender:
         if session.revision == MODERN:
             return params | {"_meta": _TAKES_TASKS | as_object(params.get("_meta"))}
         tools = self.access.task_tools
-        return params | AS_TASK | params if tools and str(params.get("name")) in tools else params
+        return (
+            params | as_task(self.patience) | params if tools and str(params.get("name")) in tools else params
+        )
 
 
 def _answer(odd: Json, method: str) -> Json:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
+from dataclasses import replace
 
 from farm.client import Bearer, CallError, Failure, Http, Kind
 from farm.client.http.base import HttpTransport, within_origin
@@ -46,6 +47,8 @@ class _Response(ResponseReader):
 class _HttpWire(Wire):
     def __init__(self, target: Http, bearer: Bearer, listener: WireListener) -> None:
         self._listener = listener
+        if target.redirects_to:  # That URL lacks the user and password that the first may have held.
+            target = replace(target, url=target.redirects_to, headers=target.all_headers())
         self._transport = StreamableTransport(target, bearer)
 
 
