@@ -187,7 +187,8 @@ class Connector:
         reason = redact.excerpt(failure.message, 500).rstrip(".")
         if failure.kind == Kind.OUR_LIMIT:
             return f"Our own limit, not the server's: {reason}."
-        text = f"Cannot connect to {self._target!r}: {reason}. {_ADVICE.get(failure.status or 0, '')}".strip()
+        advice = "" if "--cookies" in reason else _ADVICE.get(failure.status or 0, "")
+        text = f"Cannot connect to {self._target!r}: {reason}. {advice}".strip()
         return text + (self.process.last_words(redact) if self.process else "")
 
 

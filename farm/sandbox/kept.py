@@ -5,13 +5,12 @@ import os
 import pickle
 import shutil
 import socket
-import subprocess
-import sys
 import tempfile
 from collections import deque
-from pathlib import Path
+from io import FileIO
 
 from farm.sandbox.denial import Copies
+from farm.sandbox.fork_server import start_keeper
 from farm.sandbox.launch import SCRATCH_PREFIX, Launch, LaunchFailed
 from farm.sandbox.log import SandboxLog
 from farm.sandbox.overlay import Overlays, scratch_parent
@@ -19,10 +18,6 @@ from farm.sandbox.plan import Method, Plan
 from farm.sandbox.refusals import Refusal
 from farm.sandbox.seatbelt import under_seatbelt
 
-_KEEPER = (
-    "import sys; sys.path.append(sys.argv[1]); from farm.sandbox.keeper.main import main; "
-    "main(int(sys.argv[2]), sys.argv[3])"
-)
 _REFUSALS_KEPT = 256
 _FULL_DISK_BYTES = 1 << 20
 
@@ -44,7 +39,7 @@ class KeptServer:
         self.control, theirs = socket.socketpair()
         try:
             with theirs:
-                self._start(launch, method, theirs.fileno(), one_log)
+                self._start(launch, method, theirs, one_log)
         except (OSError, ValueError) as error:
             self._failure = str(error)
         while not (self.pid or self._failure):
@@ -88,29 +83,22 @@ class KeptServer:
             while self.hear(wait=True):
                 pass
 
-    def _start(self, launch: Launch, method: Method | None, control: int, one_log: bool) -> None:
+    def _start(self, launch: Launch, method: Method | None, control: socket.socket, one_log: bool) -> None:
         if method:
             parent = scratch_parent() if method == "overlay" else None
             self._scratch = os.path.realpath(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=parent))
-        source = str(Path(__file__).parents[2])
-        starter = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _KEEPER, source, str(control), self._scratch],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT if one_log else subprocess.PIPE,
-            pass_fds=[control],
-            cwd="/",
-            start_new_session=True,
-        )
-        assert starter.stdin and starter.stdout
-        self.stdin = starter.stdin
-        self.stdout = None if one_log else starter.stdout
-        self.stderr = starter.stderr or starter.stdout
+        self.control.sendall(pickle.dumps(self._scratch))
+        pipes = [os.pipe() for _ in range(2 if one_log else 3)]
+        self.stdin, self.stderr = FileIO(pipes[0][1], "w"), FileIO(pipes[-1][0])
+        self.stdout = None if one_log else FileIO(pipes[1][0])
+        theirs = [pipes[0][0], pipes[1][1], pipes[-1][1]]
         try:
-            self.control.sendall(pickle.dumps(self._plan(launch, method)))
+            start_keeper([*theirs, control.fileno()])
         finally:
-            starter.wait()
+            for descriptor in set(theirs):
+                os.close(descriptor)
+            control.close()  # Or we would not see its keeper end.
+        self.control.sendall(pickle.dumps(self._plan(launch, method)))
 
     def _plan(self, launch: Launch, method: Method | None) -> Plan:
         plan = Plan(list(launch.command), dict(launch.environment), launch.directory)

@@ -1,4 +1,4 @@
-"""What passes between a worker and the keeper of one launch. Light to import, since each launch waits for that."""
+"""What passes between a worker and the keeper of one launch."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias

@@ -24,7 +24,7 @@ from tests.bench.rig import (
 
 
 def _launch_secs(method):
-    """Until its first output."""
+    """Until its first output. The first in a process also starts the fork server, as a run's probe does."""
     began = time.monotonic()
     if method is None:
         subprocess.run(["echo"], capture_output=True, check=True)

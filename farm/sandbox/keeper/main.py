@@ -23,14 +23,15 @@ _GRACE_SECS = 1.0
 
 
 class Keeper:
-    def __init__(self, control: socket.socket, scratch: str) -> None:
-        self._control, self._scratch = control, scratch
+    def __init__(self, control: socket.socket) -> None:
+        self._control, self._scratch = control, ""
         self._server = 0
         self._writes: WriteWall | None = None
 
     def run(self) -> None:
         orders, grace_secs = self._control.makefile("rb"), _GRACE_SECS
         with contextlib.suppress(EOFError, ConnectionError, pickle.UnpicklingError):  # The worker died.
+            self._scratch = pickle.load(orders)  # First, so that it is removed whatever follows.
             self._start(pickle.load(orders))
             grace_secs = pickle.load(orders)
         processes.end_all(self._server, grace_secs)
@@ -154,8 +155,20 @@ def _reason(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
-def main(control: int, scratch: str) -> None:
-    if not os.fork():  # Ray kills an actor's own children.
-        os.set_inheritable(control, False)
-        Keeper(socket.socket(fileno=control), scratch).run()
-    os._exit(0)
+def main() -> None:
+    """Forks a keeper for each set of descriptors that comes on standard input."""
+    if os.fork():  # Ray kills an actor's own children.
+        os._exit(0)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    requests = socket.socket(fileno=0)
+    while descriptors := socket.recv_fds(requests, 1, 4)[1]:
+        if not os.fork():
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for standard in range(3):
+                os.dup2(descriptors[standard], standard)
+                os.close(descriptors[standard])
+            os.set_inheritable(descriptors[3], False)
+            Keeper(socket.socket(fileno=descriptors[3])).run()
+            os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)

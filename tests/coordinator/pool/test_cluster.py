@@ -170,14 +170,13 @@ def test_killed_and_frozen_actors_are_named_and_their_servers_end(cluster, tmp_p
         actors=3,
     )
     actors = wait_until(lambda: len(found := cluster.head.actors() + cluster.far.actors()) == 3 and found)
-    wait_until(lambda: all(actor.children(recursive=True) for actor in actors))
+    wait_until(lambda: len(list(tmp_path.iterdir())) == 4)  # One for each actor, and the survey's.
     actors[0].kill()
     actors[-1].suspend()
     outcome = outcome_of(started)
     assert (outcome.code, outcome.report["run"]["complete"]) == (3, False)
     reasons = " ".join(actor["lost"] or "" for actor in outcome.report["actors"])
     assert ("died" in reasons, "frozen" in reasons, outcome.report["total"]["count"] > 0) == (True,) * 3
-    assert len(list(tmp_path.iterdir())) == 4  # One for each actor, and the survey's.
     wait_until(lambda: not left_behind(cluster))
 
 
