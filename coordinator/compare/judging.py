@@ -71,6 +71,7 @@ def conclude(
 ) -> tuple[Exit, str]:
     """`lacking` says why the comparison cannot pass, if it cannot. `left_out` tools are only in the old run."""
     if worse := [change for change in changes if change.outcome == "worse"]:
+        worse.sort(key=lambda change: change.metric.endswith(("_ms", "_rps")))  # Failures explain these.
         more = f", and {len(worse) - 1:,} more" if worse[1:] else ""
         return Exit.FAILED, f"Regression: {worse[0].describe()}{more}."
     if lacking:

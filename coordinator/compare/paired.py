@@ -8,6 +8,7 @@ from statistics import NormalDist, fmean, stdev
 
 from coordinator.compare.latency import QUANTILES
 from coordinator.reports.comparison import TYPICAL, Change, Outcome
+from coordinator.reports.text import shorten
 from workers.storm.delta import Drop, Tally
 from workers.storm.histogram import Histogram
 
@@ -16,9 +17,13 @@ _TRIMMED = 0.2
 # The chance that noise alone passes for a change: in the overall latency, which gets most of it, in each other
 # overall figure, and in all the tools' figures together.
 _MAIN_CHANCE, _OTHER_CHANCE = 0.01, 0.002
+_BOUND_CHANCE = 0.02
 _ERROR_RATE, _THROUGHPUT = "error_rate_pct", "successes_rps"
 _DECILES = range(10, 100, 10)
 _ERROR_FLOOR_PCT = 0.1
+_FEWEST_CALLS_ALL_FAILING = 3
+_MOST_DOUBT_PCT = 20
+"""A run that cannot rule out a slowdown this far past the tolerance has shown nothing."""
 
 Side = Mapping[str, Tally]
 _Samples = list[tuple[float, float]]
@@ -92,6 +97,21 @@ class Pairs:
             yield from self._tails(tool, _timed(old[tool]), _timed(new[tool]), chance)
             yield self._errors(tool, [old[tool]], [new[tool]], chance)
 
+    def lacking(self, changes: Sequence[Change], old: Side) -> str | None:
+        """Why the comparison cannot pass, if it cannot. A tool that never works on the baseline has nothing to lose."""
+        if self.count < FEWEST_PAIRS:
+            few = f"only {self.count} pairs of slices fitted in the run, and it takes {FEWEST_PAIRS}"
+            return f"{few}; raise --duration-secs"
+        broken = {tool for tool, tally in old.items() if tally.count and not tally.successes}
+        for change in (each for each in changes if each.metric == TYPICAL and each.tool not in broken):
+            whose = "" if change.tool is None else f" for {shorten(change.tool, 80)}"
+            if change.worst_case is None:
+                return f"too few calls{whose} succeeded on both servers; raise --duration-secs"
+            if change.doubt > 100 * (self._tolerance - 1) + _MOST_DOUBT_PCT:
+                worst = change.change_to(change.worst_case)
+                return f"the run is too noisy to rule out latency {worst}{whose}; raise --duration-secs"
+        return None
+
     def _typical(self, tool: str | None, metric: str, chance: float) -> Change:
         """Its values are those of a typical pair of slices."""
         samples = self._samples[tool, metric]
@@ -100,9 +120,9 @@ class Pairs:
         shift, bar = _Shift.of(samples, chance, _TRIMMED), math.log(self._tolerance)
         level = _Shift.of([(0, old) for old, _ in samples], chance, _TRIMMED).size
         sign = -1 if metric == _THROUGHPUT else 1
-        old, new, worst_case = (
-            math.exp(sign * (level + by)) for by in (0, shift.size, shift.size + shift.margin)
-        )
+        # A pass needs every tool's bound to hold, so they need not share one chance as alarms do.
+        worst = shift.size + _Shift.of(samples, _BOUND_CHANCE, _TRIMMED).margin
+        old, new, worst_case = (math.exp(sign * (level + by)) for by in (0, shift.size, worst))
         outcome = shift.outcome(
             large=shift.size > bar, past_tolerance=shift.size > bar, improved=-shift.size > bar
         )
@@ -125,6 +145,8 @@ class Pairs:
 
     def _errors(self, tool: str | None, old: Sequence[Tally], new: Sequence[Tally], chance: float) -> Change:
         samples, before, after = self._samples[tool, _ERROR_RATE], _failed_pct(old), _failed_pct(new)
+        if (before, after) == (0, 100) and len(samples) >= _FEWEST_CALLS_ALL_FAILING:
+            return Change(tool, _ERROR_RATE, before, after, "worse")
         if len(samples) < FEWEST_PAIRS:
             return Change(tool, _ERROR_RATE, before, after, "too-few-samples")
         outcome = _Shift.of(samples, chance).outcome(

@@ -20,7 +20,7 @@ _OUTCOMES: dict[Outcome, str] = {
     "too-few-samples": "too few samples",
     "not-comparable": "not comparable",
 }
-SERVED, TYPICAL = "served_s", "typical_ms"
+LISTED, SERVED, TYPICAL = "listed", "served_s", "typical_ms"
 _NAMES = {
     "error_rate_pct": "errors",
     "successes_rps": "throughput",
@@ -69,6 +69,8 @@ class Change(Record, frozen=True):
         if self.metric == SERVED:
             return "the server stopped serving" + (f" after {self._shown(self.new)}" if self.new else "")
         whose = "overall" if self.tool is None else shorten(self.tool, 80)
+        if self.metric == LISTED:
+            return f"{whose} is no longer listed"
         whose = "" if self.metric.endswith("_rps") else f"{whose} "
         return f"{whose}{self.figure} went from {self._shown(self.old)} to {self._shown(self.new)}"
 
@@ -88,6 +90,8 @@ class Change(Record, frozen=True):
             return "none"
         if self.metric.endswith("_pct"):
             return percent(value)
+        if self.metric == LISTED:
+            return "yes" if value else "no"
         if self.metric == "capacity_users":
             return f"{value:,.0f}"
         if self.metric == SERVED:

@@ -136,7 +136,10 @@ async def open_campaign(
             lambda handle: handle.call(StormWorker.connect, plan, Shard(handle.index, actors), inherited)
         )
         if baseline:
-            twin = replace(plan, access=pool.adapt(replace(plan.access, target=baseline.access.target)))
+            access = replace(
+                plan.access, target=baseline.access.target, task_tools=baseline.access.task_tools
+            )
+            twin = replace(plan, access=pool.adapt(access))
             await pool.each(
                 lambda handle: handle.call(StormWorker.connect_baseline, twin, Shard(handle.index, actors))
             )

@@ -10,12 +10,12 @@ from coordinator.run.context import Run
 from coordinator.scenario.identities import scenario_of
 from coordinator.storm import figures, loads
 from coordinator.storm.abort import AbortGuard
-from coordinator.storm.against.interleaver import Interleaver, plan_against
+from coordinator.storm.against.baseline import plan_against
+from coordinator.storm.against.interleaver import Interleaver
 from coordinator.storm.campaign import open_campaign
 from coordinator.storm.interruptions import interruptions
 from coordinator.storm.merge import Merge
 from coordinator.storm.options import StormOptions
-from coordinator.storm.planning import plan_storm
 from coordinator.storm.publishing import published
 from coordinator.storm.soak.phase import Soak, steady_seconds
 from coordinator.storm.soak.server_watch import watching_server
@@ -55,10 +55,9 @@ async def run_storm(run: Run[StormOptions]) -> StormReport:
         # A wrong --scrape is refused before any call, unless its server is yet to be launched.
         starts_later = isinstance(run.target, Http) and run.target.launch
         watch = None if starts_later else await stack.enter_async_context(watching)
-        planned = await stack.enter_async_context(plan_storm(run, options, scenario))
+        planned, baseline = await stack.enter_async_context(plan_against(run, scenario))
         watch = await stack.enter_async_context(watching) if starts_later else watch
         planned = await assign_sessions(run, planned, crowd.habits if crowd else None)
-        planned, baseline = await plan_against(run, planned)
         useful = crowd.useful_actors if crowd else loads.useful_actors(options, stages)
         async with open_campaign(
             run, planned, useful, census.peak if census else options.concurrency, baseline

@@ -1,7 +1,7 @@
 """From options, a scenario and a look at the server to what the workers are told."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
 
 from coordinator.reports.common import SkippedTool
@@ -17,7 +17,7 @@ from coordinator.storm.traffic import tools_in_turn
 from coordinator.target.learning import learn_for_storm
 from coordinator.target.selection import Selection, announce, require_tools, select_tools
 from coordinator.target.survey import Survey, surveying
-from farm.client import Client, FarmError, Stdio
+from farm.client import Client, FarmError, Stdio, Tool
 from workers.learn.result import Learned
 from workers.storm.plan import Plan, Traffic
 from workers.storm.schedule import Schedule, Stage
@@ -43,7 +43,10 @@ class Planned:
 
 @contextlib.asynccontextmanager
 async def plan_storm(
-    run: Run[Options], options: TrafficOptions, scenario: Scenario | None
+    run: Run[Options],
+    options: TrafficOptions,
+    scenario: Scenario | None,
+    to_choose_from: Callable[[list[Tool]], list[Tool]] = list,
 ) -> AsyncIterator[Planned]:
     sessions = options.sessions or (scenario and scenario.sessions) or "shared"
     if sessions != "shared" and isinstance(run.target, Stdio):
@@ -52,10 +55,11 @@ async def plan_storm(
     async with surveying(run, scenario.answers if scenario else None) as (found, client):
         skipped: list[SkippedTool] = []
         access, reach = found.access, Reach()
+        offered = replace(found, tools=to_choose_from(found.tools))
         if scenario:
-            traffic = await bind_scenario(scenario, run, found, client)
+            traffic = await bind_scenario(scenario, run, offered, client)
         else:
-            traffic, skipped, learned, reach = await _every_tool(run, options, found, client)
+            traffic, skipped, learned, reach = await _every_tool(run, options, offered, client)
             access = replace(access, error_text=learned.error_text)
         # A sandboxed server that is launched again has the user's files as they were before learning.
         was_changed = run.target.launch and run.target.launch.sandbox and reach.calls

@@ -1,100 +1,29 @@
 """`--against`: loading a baseline and the target in turn, in short slices of the same calls."""
 
-import copy
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from coordinator.compare.judging import conclude
-from coordinator.compare.paired import FEWEST_PAIRS, Pairs
-from coordinator.reports.common import Exit, SkippedTool
-from coordinator.reports.comparison import SERVED, TYPICAL, Change, Comparison
+from coordinator.compare.paired import Pairs
+from coordinator.reports.common import Exit
+from coordinator.reports.comparison import LISTED, SERVED, Change, Comparison
 from coordinator.run.context import Run
 from coordinator.storm.against.slices import JoinedSlices
 from coordinator.storm.campaign import Campaign
-from coordinator.storm.gates import ERROR_RATE
 from coordinator.storm.merge import Merge
 from coordinator.storm.options import StormOptions
 from coordinator.storm.outages import Stop, server_stop
 from coordinator.storm.planning import Planned
-from coordinator.target.survey import Survey, surveying
-from farm.client import FarmError, Stdio, Target
+from coordinator.target.survey import Survey
+from farm.client import Stdio
 from workers.storm.delta import Tally
-from workers.storm.plan import Load, Role, Traffic
+from workers.storm.plan import Load, Role
 from workers.storm.schedule import Stage
 
 _SHORTEST_SLICE_SECS = 0.1
 _MOST_PAIRS = 300
 _FEWEST_TURNS = 2
-_MOST_DOUBT_PCT = 20
-"""A run that cannot rule out a slowdown this far past the tolerance has shown nothing."""
-_GATES_ON_SLICES = (
-    "The target rests while the baseline is loaded, so no queue has time to grow. "
-    "Whether it carries this load for long is for a storm without --against to show."
-)
-
-
-async def plan_against(run: Run[StormOptions], planned: Planned) -> tuple[Planned, Survey | None]:
-    """Looks at the baseline, if there is one, and leaves out of the plan what only the target can do."""
-    if (target := run.options.against) is None:
-        return planned, None
-    if isinstance(target, Stdio) and planned.plan.sessions != "shared":
-        raise FarmError(
-            f"Sessions per {planned.plan.sessions} need HTTP: a launched baseline has just the one."
-        )
-    if planned.launched:  # Both start afresh, so that neither is the warmer.
-        await planned.launched.close()
-    baseline = await _survey(run, target)
-    traffic = _for_tools(planned.plan.traffic, {tool.name for tool in baseline.tools})
-    if not traffic.deck:
-        raise FarmError("Nothing to compare: the baseline has none of the tools to be called.")
-    new = [row for row in planned.plan.traffic.rows if row not in traffic.rows]
-    skipped = planned.skipped + [SkippedTool(row, "the baseline lacks it") for row in new]
-    spoken = [f"{each.protocol} over {each.transport}" for each in (baseline.server, planned.survey.server)]
-    if spoken[0] != spoken[1]:
-        run.warn(
-            "different-settings",
-            f"The baseline speaks {spoken[0]} and the target {spoken[1]}, so a change may not be the server's doing.",
-        )
-    if any(planned.limits.of(row).keys() - {ERROR_RATE} for row in traffic.rows):
-        run.warn("gates-on-slices", _GATES_ON_SLICES)
-    return replace(
-        planned, plan=replace(planned.plan, traffic=traffic), skipped=skipped, launched=None
-    ), baseline
-
-
-async def _survey(run: Run[StormOptions], target: Target) -> Survey:
-    """It gets the target's credentials, and a launched one the target's sandbox."""
-    run.redact.add(*target.secrets())
-    baseline = copy.copy(run)
-    try:
-        if isinstance(target, Stdio) and (ours := run.target.launch) and ours.sandbox:
-            target = await run.installed(replace(target, sandbox=ours.sandbox, allow_hosts=ours.allow_hosts))
-        baseline.target = target
-        async with surveying(baseline) as (found, _):
-            return found
-    except FarmError as error:
-        raise FarmError(f"--against: {error}") from None
-
-
-def _for_tools(traffic: Traffic, tools: set[str]) -> Traffic:
-    """Without the flows that call any other."""
-    kept = {
-        place: flow
-        for place, flow in enumerate(traffic.flows)
-        if all(step.method != "tools/call" or step.variants[0].get("name") in tools for step in flow.steps)
-    }
-    places = {old: new for new, old in enumerate(kept)}
-    rows = {old: new for new, old in enumerate(sorted({s.row for flow in kept.values() for s in flow.steps}))}
-    return replace(
-        traffic,
-        rows=tuple(traffic.rows[row] for row in rows),
-        flows=tuple(
-            replace(flow, steps=tuple(replace(s, row=rows[s.row]) for s in flow.steps))
-            for flow in kept.values()
-        ),
-        deck=tuple(places[flow] for flow in traffic.deck if flow in places),
-    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,8 +85,14 @@ class Interleaver:
         before, after = (
             {tool.name for tool in found.tools} for found in (self._baseline, self._planned.survey)
         )
-        tolerance = self._run.options.tolerance
-        code, verdict = conclude(changes, tolerance, self._lacking(changes), len(before - after))
+        # One that was left out for want of leave is lost all the same.
+        wanted = {step.variants[0].get("name") for step in self._traffic.steps}
+        wanted |= {
+            each.tool for each in self._planned.skipped if self._run.target.tool_filter.allows(each.tool)
+        }
+        changes[:0] = (Change(tool, LISTED, 1, 0, "worse") for tool in sorted((before - after) & wanted))
+        tolerance, lacking = self._run.options.tolerance, self._pairs.lacking(changes, self._rows(old))
+        code, verdict = conclude(changes, tolerance, lacking, len(before - after))
         if old_stop:  # Whatever looks worse beside a server that is gone.
             code, verdict = (
                 Exit.INCOMPLETE,
@@ -186,17 +121,6 @@ class Interleaver:
             for share in side.slices.merge.shares.values()
         )
         return gone or self._run.interrupted.is_set() or self._campaign.lost_actors > 0
-
-    def _lacking(self, changes: list[Change]) -> str | None:
-        if (pairs := self._pairs.count) < FEWEST_PAIRS:
-            return f"only {pairs} pairs of slices fitted in the run, and it takes {FEWEST_PAIRS}; raise --duration-secs"
-        typical = next(change for change in changes if change.tool is None and change.metric == TYPICAL)
-        if typical.worst_case is None:
-            return "too few calls succeeded on both servers"
-        if typical.doubt > self._run.options.tolerance + _MOST_DOUBT_PCT:
-            worst = typical.change_to(typical.worst_case)
-            return f"the run is too noisy to rule out latency {worst}; raise --duration-secs"
-        return None
 
     def _rows(self, merge: Merge) -> dict[str, Tally]:
         return {name: merge.rows[row] for row, name in enumerate(self._traffic.rows)}

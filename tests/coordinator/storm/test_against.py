@@ -3,11 +3,13 @@
 import math
 import random
 import shlex
+import sys
+from collections import defaultdict
 
 import pytest
 
 from coordinator.compare.paired import Pairs, _student_t
-from tests.support import PYTHON_SDK, case, run, serving
+from tests.support import PYTHON_SDK, SERVERS, case, run, serving
 from workers.storm.delta import Tally
 
 TOOLS = {"quick": 5, "slow": 50}
@@ -125,3 +127,40 @@ def test_a_running_baseline_gets_no_writes_although_the_target_is_sandboxed():
         report = run("storm", *flags, "--against", url, "--stdio", "--", *PYTHON_SDK).report
     assert "--include-destructive" in [each["needs"] for each in report["skipped_tools"]]
     assert report["total"]["count"] and not report["sandbox"]["contained"]
+
+
+def release(name):
+    return [sys.executable, SERVERS / "cases" / "releases.py", name]
+
+
+@pytest.mark.parametrize(
+    ("target", "change"), [("empty", ("get_order", "error_rate_pct")), ("lost", ("get_order", "listed"))]
+)
+def test_a_tool_that_the_target_fails_or_lost_is_a_regression(target, change):
+    outcome = against(release("old"), "--duration-secs", 2, "--stdio", "--", *release(target))
+    changes = outcome.report["against"]["changes"]
+    assert outcome.code == 1
+    assert change in [(each["tool"], each["metric"]) for each in changes if each["outcome"] == "worse"]
+
+
+def test_a_tool_that_writes_only_on_the_target_is_called_on_neither():
+    flags = ("--duration-secs", 0.3, "--no-sandbox", "--read-only")
+    report = against(release("old"), *flags, "--stdio", "--", *release("writer")).report
+    assert [row["tool"] for row in report["tools"]] == ["list_orders"]
+
+
+@pytest.mark.parametrize(
+    ("wobble", "every", "why"), [(0, 1, None), (3, 1, "too noisy"), (0, 4, "too few calls for rare")]
+)
+def test_a_tool_that_could_not_be_compared_does_not_pass(wobble, every, why):
+    judge, totals = Pairs(7), [defaultdict(Tally), defaultdict(Tally)]
+    for pair in range(12):
+        sides = [{tool: Tally() for tool in ("rare", *"abcdefghijklmnopqrs")} for _ in totals]
+        for place, (side, total) in enumerate(zip(sides, totals, strict=True)):
+            for tool, tally in side.items():
+                if tool != "rare" or pair % every == 0:
+                    tally.latency.record(5000 * (1 + wobble * (tool == "rare" and pair % 2 == place)))
+                total[tool].add(tally)
+        judge.add(*sides, None)
+    lacking = judge.lacking(list(judge.changes(*totals)), totals[0])
+    assert why in lacking and "rare" in lacking if why else lacking is None
