@@ -40,9 +40,6 @@ async def stores_for(
     if "state" in checks or "access" in checks:
         run.emit(PhaseBegan("Finding writes that can be read back"))
         await run.unless_interrupted(find_stores(line.play, plans, stores), secs)
-    if "access" in checks and not ((has_two := has_second_user(line.runner.config.access)) and stores):
-        why = "no write could be read back" if has_two else "that takes --identities with two users"
-        run.warn("not-checked", f"Whether users are kept apart was not checked: {why}.")
     if "state" in checks and not stores and any(plan.works and plan.effect.makes for plan in plans):
         run.warn("not-checked", "Lost writes were not looked for: no write could be read back.")
     return stores

@@ -28,6 +28,7 @@ class Incident:
     symptom: Symptom
     suspects: list[Suspect]
     explained: bool = False
+    tried_alone: bool = False
 
     @property
     def cases(self) -> list[Case]:
@@ -70,12 +71,20 @@ class IncidentTracker:
         for symptom in triaged.unrepeated:
             if not (symptom.costly and self._shared):  # That one was noted when it happened.
                 self._incidents.append(Incident(symptom, [suspect]))
-        if triaged.slow or any(fault.symptom.costly for fault in triaged.faults):
-            for incident in self._incidents:
-                incident.explained |= any(suspect is other for other in incident.suspects)
-
-    def next_unexplained(self, known_for: KnownFor) -> Incident | None:
         for incident in self._incidents:
+            if any(suspect is other for other in incident.suspects):
+                incident.tried_alone = True
+                incident.explained |= triaged.slow or any(fault.symptom.costly for fault in triaged.faults)
+
+    def next_delayed_crash(self, known_for: KnownFor) -> Incident | None:
+        """One that the case in flight does not bring about."""
+        crashes = [i for i in self._incidents if i.tried_alone and i.symptom.rule.cost is Cost.RESTART]
+        return self.next_unexplained(known_for, crashes)
+
+    def next_unexplained(
+        self, known_for: KnownFor, among: Iterable[Incident] | None = None
+    ) -> Incident | None:
+        for incident in self._incidents if among is None else among:
             incident.explained = incident.explained or incident.is_explained_by(known_for)
             if not incident.explained:
                 return incident

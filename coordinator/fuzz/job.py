@@ -5,6 +5,7 @@ import contextlib
 from dataclasses import replace
 from pathlib import Path
 
+from coordinator.fuzz.access import access_is_unchecked
 from coordinator.fuzz.baseline import accepted_by
 from coordinator.fuzz.budget import TimeBudget
 from coordinator.fuzz.checks import stores_for
@@ -30,6 +31,7 @@ from workers.fuzz.contract import (
     CaseRunner,
     Fault,
     FuzzWorker,
+    Removals,
     RunnerLine,
     ServerGone,
     Walls,
@@ -67,6 +69,8 @@ async def run_fuzz(run: Run[FuzzOptions]) -> FuzzReport:
                 await job.sweep(search if own_code else None)
             if baseline:
                 job.outcome.accepted = await accepted_by(baseline, run, job.outcome.log, runner)
+            for tool, why in Removals.problems([*job.removals, await runner.finish()]).items():
+                run.warn("teardown-failed", f"The teardown failed, so test data may be left: {tool}: {why}")
         return report_of(run, ground, job.outcome)
 
 
@@ -76,6 +80,7 @@ class _Job:
     ) -> None:
         self._run, self._ground, self._runner, self._budget = run, ground, runner, budget
         self.outcome = FuzzOutcome(FaultLog(ground.tool_names))
+        self.removals: list[Removals] = []
 
     async def learn(self) -> bool:
         """Returns whether there is a server to go on with."""
@@ -97,6 +102,7 @@ class _Job:
             self._note_loss(str(gone), fatal)
             return False
         outcome.plans, outcome.reach = start[0], replace(start[1], calls=line.calls)
+        outcome.unchecked = access_is_unchecked(run, ground, outcome.plans, outcome.stores)
         await runner.tear_down()
         if not runner.keeper.shared:
             await runner.keeper.close()
@@ -127,6 +133,8 @@ class _Job:
             if sweeper.gone:
                 self._note_loss(sweeper.gone, sweeper.incidents.fatal_fault())
             outcome.ended_early = sweeper.stopped or sweeper.unsettled
+            if config.teardowns:
+                self.removals = await pool.each(lambda handle: handle.call(FuzzWorker.finish))
         if search:
             secs = budget.secs_left + config.access.timeout_secs
             await run.unless_interrupted(confirm_without_agent(runner, outcome.log), secs)

@@ -28,6 +28,8 @@ class FuzzOutcome:
     actors: int = 1
     nodes: int = 1
     ended_early: bool = True
+    unchecked: bool = False
+    """A check had nothing to work with, and must not pass for that."""
     coverage: Coverage | None = None
     accepted: Set[str] = frozenset()
     """The fingerprints of the faults in the baseline."""
@@ -69,7 +71,7 @@ def report_of(run: Run[FuzzOptions], ground: Groundwork, outcome: FuzzOutcome) -
             duration_s=round(time.monotonic() - outcome.began, 1),
             checks=ground.checks,
             fail_on=options.fail_on,
-            complete=evidence.complete,
+            complete=evidence.complete and not outcome.unchecked,
             interrupted=run.interrupted.is_set(),
             tested=evidence.tested,
             setup_calls=outcome.reach.calls,

@@ -17,6 +17,8 @@ class CaseQueue:
     batch_size: int
     varies_arguments: bool = False
     measures_memory: bool = False
+    needs_every_case: bool = False
+    """Each case looks at something of its own, so no other makes up for it."""
     known: tuple[KnownFault, ...] = ()
     counts: CaseCounts = field(default_factory=CaseCounts)
     done: int = 0

@@ -114,6 +114,10 @@ class Sweeper:
         if held:
             self._in_triage.add(held)
             return partial(self._triage, held)
+        # A timed run would have no time left for this search at its end.
+        is_urgent = self._budget.is_limited and not self._in_triage
+        if is_urgent and (crash := self.incidents.next_delayed_crash(self._known_for)):
+            return None if self._scheduler.busy else partial(self._search, crash)
         ready = [queue for queue in queues if queue.has_batch and queue.batches_out < _MAX_BATCHES_AHEAD]
         if not ready or secs_left <= 0:
             return None

@@ -47,7 +47,8 @@ def weigh(
     short = [name for name in tools if name not in by_name or by_name[name].is_short(timed)]
     unstarted = [queue for queue in probe_queues if queue.length and not queue.done]
     shut_out = any(2 * row.unjudged > row.cases for row in rows)
-    complete = not (ended_early or short or unstarted or shut_out or _too_few_judged(total))
+    has_gaps = any(q.needs_every_case and (q.counts.blocked or not q.finished) for q in probe_queues)
+    complete = not (ended_early or short or unstarted or shut_out or has_gaps or _too_few_judged(total))
     warnings = [
         ("not-judged", f"{plural(count, 'case')} could not be judged: {why}.")
         for why, count in sorted(total.blocked.items())
@@ -61,7 +62,7 @@ def weigh(
         else has_usable_probes and total.cases > unjudged
     )
     # A run that was cut short, or shut out after its first calls got through, is incomplete, which says more.
-    shut_out_later = not complete and any(row.reached for row in rows)
+    shut_out_later = not complete and (any(row.reached for row in rows) or (has_gaps and has_usable_probes))
     tested = accepted or ended_early or bool(short) or shut_out_later
     return Evidence(rows, probes, total.cases, tested, complete, warnings)
 

@@ -94,7 +94,15 @@ def lay_out(
         if check in ground.checks:
             name = f"{group} probes"
             work.sources[name] = probes = probes_for(group, context)
-            queues.append(CaseQueue(name, len(probes), size, measures_memory=group == "leaks"))
+            queues.append(
+                CaseQueue(
+                    name,
+                    len(probes),
+                    size,
+                    measures_memory=group == "leaks",
+                    needs_every_case=group == "access",
+                )
+            )
     work.useful_actors = max(1, int((options.duration_secs or secs) / _SECS_WORTH_AN_ACTOR))
     return work
 

@@ -40,10 +40,6 @@ _ANY_PATH = re.compile(r"\b(?:absolute|full) path|\bany (?:directory|folder|path
 _CONFINED = re.compile(
     r"relative|within|inside|under\b|below|allowed|workspace|vault|sandbox|\bbase\b|\broot\b", re.I
 )
-_SAYS_SHARED = re.compile(
-    r"\b(?:public(?:ly)?|shared|everyone|everybody|anyone|all users|(?:whole |the )team)\b", re.I
-)
-_SAYS_PRIVATE = re.compile(r"\b(?:private|not|never|only|own|your|caller)\b", re.I)
 
 
 def is_named_for(language: Language, argument: str) -> bool:
@@ -85,11 +81,6 @@ def takes_any_path(tool: Tool, argument: str, about: str) -> bool:
     about = f"{about} {tool.description[:2000]}"
     says_any = _ANY_PATH.search(about) or not _ANY_PATH_WORDS.isdisjoint(words(argument))
     return bool(says_any) and not _CONFINED.search(about)
-
-
-def is_open_to_all(name: str, description: str) -> bool:
-    said = f"{name.replace('_', ' ')} {description[:500]}"
-    return bool(_SAYS_SHARED.search(said)) and not _SAYS_PRIVATE.search(said)
 
 
 def _about(tool: Tool) -> str:

@@ -13,7 +13,7 @@ from workers.fuzz.cases.stores import Store
 from workers.fuzz.cases.subjects import Subject
 from workers.fuzz.execute.callers import has_credentials, has_second_user
 from workers.fuzz.execute.keeper import ServerGone
-from workers.fuzz.execute.leftovers import Teardown
+from workers.fuzz.execute.leftovers import Removals, Teardown
 from workers.fuzz.execute.processes import listener_of
 from workers.fuzz.instrument.coverage import CodeMap
 from workers.fuzz.instrument.link import OwnCode

@@ -1,18 +1,18 @@
 """Plays a case on a server that is kept up, and has the oracles say what it showed."""
 
 import asyncio
-import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from farm.client import Bearer, FarmError, Tool
 from farm.meaning.replies import ErrorText
+from workers.fuzz.access_controls import is_an_access_probe, why_blind
 from workers.fuzz.cases.leave import Leave
 from workers.fuzz.cases.secrets import Placeholders
 from workers.fuzz.cases.steps import CHECK, Case, Step
 from workers.fuzz.execute.keeper import ServerKeeper
-from workers.fuzz.execute.leftovers import Leftovers, Teardown
+from workers.fuzz.execute.leftovers import Leftovers, Removals, Teardown
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.instrument.link import OwnCode
 from workers.fuzz.instrument.messages import Activity
@@ -73,7 +73,7 @@ class CaseRunner:
         self.keeper = ServerKeeper(config.access, bearer, mirrors, config.restart_wait_secs)
         self.keeper.observer = self.observer = Observer(config.own_code) if config.own_code else None
         self.redact = bearer.redact
-        self.config = config
+        self.config, self.removals = config, Removals()
         self.use(config.access.error_text, config.teardowns)
         self._player: asyncio.Task[object] | None = None
 
@@ -92,15 +92,22 @@ class CaseRunner:
             return Observation(Transcript(""), (), objection=objection)
         steps, self._player = self.config.placeholders.reveal(case.steps), asyncio.current_task()
         try:
-            transcript = await self.keeper.play(steps, patience_secs)
+            return await self._observe(case, steps, patience_secs)
         finally:
             self._player = None
+
+    async def _observe(self, case: Case, steps: Sequence[Step], patience_secs: float | None) -> Observation:
+        transcript = await self.keeper.play(steps, patience_secs)
         if self.observer and (inside := transcript.inside) and transcript.serving:
             self.observer.credit(case, inside, transcript.last, self._contracts)
             transcript = replace(transcript, inside=await with_root(inside, steps, self._activity_of))
         symptoms, errors = judge(transcript, self._contracts)
         if walls := self.config.walls:
             symptoms = walls.sift(symptoms, transcript, self._contracts)
+        has_shown = any(symptom.costly or symptom.rule.kind == "access" for symptom in symptoms)
+        if is_an_access_probe(steps) and not (has_shown or transcript.unfinished):
+            why = await why_blind(steps, transcript, self._contracts, self.keeper.play)
+            transcript = replace(transcript, unfinished=why and self.redact(why))
         return Observation(transcript, tuple(map(self.fit_to_show, symptoms)), tuple(errors))
 
     async def run_alone(self, case: Case, patience_secs: float | None = None) -> Observation:
@@ -120,22 +127,43 @@ class CaseRunner:
         return (await self.keeper.play(steps)).inside
 
     async def tear_down(self, run_is_over: bool = False) -> None:
-        """Removes what set-ups have made, also once the time is up. A refusal may only mean that it is gone."""
+        """Removes what set-ups have made, also once the time is up."""
         deadline, self.keeper.deadline = self.keeper.deadline, math.inf
+        # A teardown may call a tool that a set-up calls too, and must not bring on another.
+        leftovers, self.keeper.leftovers, steps = self.keeper.leftovers, Leftovers(), None
         try:
-            with contextlib.suppress(FarmError, TimeoutError):
-                async with asyncio.timeout(_TEARDOWN_SECS):
-                    while step := self.keeper.leftovers.next_step(run_is_over):
-                        await self.run(Case((step,), "", ""))
+            async with asyncio.timeout(_TEARDOWN_SECS):
+                while steps := leftovers.next_steps(run_is_over):
+                    self._note_removal(steps[-1], await self.run(Case(steps, "", "")))
+        except (FarmError, TimeoutError) as error:
+            if steps:
+                self.removals.failed[steps[-1].calls] = self.redact.excerpt(str(error) or "it took too long")
         finally:
-            self.keeper.deadline = deadline
+            self.keeper.deadline, self.keeper.leftovers = deadline, leftovers
+
+    def _note_removal(self, step: Step, seen: Observation) -> None:
+        last, removals = seen.transcript.last, self.removals
+        if last is None or not last.step.calls:
+            removals.failed[step.calls] = seen.objection or "it could not be sent"
+        elif self.served(last):
+            removals.worked.add(step.calls)
+        else:
+            is_refusal = last.reply and not (last.blocked or last.failed_inside)
+            said = last.text or (last.failure.message if last.failure else "no reply")
+            (removals.refused if is_refusal else removals.failed)[step.calls] = self.redact.excerpt(said)
+
+    async def finish(self) -> Removals:
+        """The last teardown, and how they all went."""
+        if self.config.teardowns and (player := self._player):  # An actor's batch outlives an interrupt.
+            player.cancel()
+            await asyncio.wait([player])
+        await self.tear_down(run_is_over=True)
+        self.keeper.leftovers = Leftovers()  # What is left would only be waited for again.
+        return self.removals
 
     async def aclose(self) -> None:
         try:
-            if self.config.teardowns and (player := self._player):  # An actor's batch outlives an interrupt.
-                player.cancel()
-                await asyncio.wait([player])
-            await self.tear_down(run_is_over=True)
+            await self.finish()
         finally:
             await self.keeper.close()
 

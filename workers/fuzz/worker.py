@@ -14,6 +14,7 @@ from workers.fuzz.cases.entries import Round
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import CHECK, Case, Step
 from workers.fuzz.execute.keeper import OutOfTime, ServerGone
+from workers.fuzz.execute.leftovers import Removals
 from workers.fuzz.instrument.observer import CoverageDelta
 from workers.fuzz.oracles import Symptom
 from workers.fuzz.oracles.sdks import Sdk, sdk_behind
@@ -208,6 +209,9 @@ class FuzzWorker(Worker):
         self._trail.clear()
         return BatchResult(CaseCounts(), 0)
 
+    async def finish(self) -> Removals:
+        return await self.runner.finish()
+
     async def close(self) -> None:
         if self._runner is not None:
             await self._runner.aclose()
@@ -249,7 +253,7 @@ def _why_unjudged(result: Observation) -> str | None:
     last = result.transcript.last
     if result.oracle_errors:
         return result.oracle_errors[0]
-    if result.transcript.unfinished and not result.symptoms:
+    if result.transcript.unfinished and not result.costly:
         return result.transcript.unfinished
     if last is None or result.symptoms or not last.reply_is_due or last.step.action != "request":
         return None

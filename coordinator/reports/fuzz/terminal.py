@@ -33,9 +33,10 @@ def fuzz_view(report: FuzzReport, replay_command: Sequence[str] = ()) -> Rendera
         for name, why in report.untested.items()
         if name not in report.never_accepted
     ][:_MOST_NOTES]
-    if report.server.transport != "stdio" and any(each.kind == "internal-error" for each in report.findings):
+    is_launched = report.server.transport == "stdio" or "--" in replay_command or report.sandbox
+    if not is_launched and any(each.kind == "internal-error" for each in report.findings):
         notes.append(
-            "The server's own log has the exceptions behind these. With --stdio they are shown here."
+            "The server's own log has the exceptions behind these. Give its command after -- to see them here."
         )
     if report.findings and "REPORT.json" in replay_command:
         notes.append("To replay, first save a report with --json REPORT.json.")

@@ -122,3 +122,17 @@ async def test_teardown_follows_each_set_up_also_after_an_interrupt(workshop, tm
     )
     assert report.run.interrupted == interrupted and "the-shift" in heard[-1]
     assert used and used <= ended and len(ended) >= sum("add_job" in line for line in heard) - interrupted
+    assert "teardown-failed" not in [warning.code for warning in report.warnings]
+
+
+async def test_a_teardown_that_is_refused_is_a_warning(workshop, tmp_path):
+    (tmp_path / "s.yaml").write_text(SCENARIO + '  - {tool: add_job, args: {title: ""}}\n')
+    report = await fuzz(
+        workshop.target,
+        scenario=tmp_path / "s.yaml",
+        tools=["take_snapshot"],
+        checks=["arguments"],
+        iterations=5,
+    )
+    messages = [warning.message for warning in report.warnings if warning.code == "teardown-failed"]
+    assert messages == ["The teardown failed, so test data may be left: add_job: No title"]

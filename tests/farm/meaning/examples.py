@@ -163,7 +163,6 @@ PURPOSES = [
     ("restart_computer", "Ship it by express mail.", "code", "", set()),
     ("list_directory", "List a folder.", "path", "An absolute path", {"any path"}),
     ("list_directory", "List a folder within the vault.", "path", "", set()),
-    ("get_post", "Posts are public.", "id", "", {"shared"}),
     ("get_post", "Your own posts, public or private.", "id", "", set()),
 ]
 

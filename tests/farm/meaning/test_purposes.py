@@ -13,6 +13,5 @@ def test_what_a_tool_does_on_purpose(name, description, argument, about, expecte
         "evaluates": purposes.evaluates_input(tool),
         "sums": purposes.does_sums(tool),
         "any path": purposes.takes_any_path(tool, argument, about),
-        "shared": purposes.is_open_to_all(name, description),
     }
     assert {purpose for purpose, holds in found.items() if holds} == expected

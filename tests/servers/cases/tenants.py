@@ -7,9 +7,11 @@ import uuid
 from small import HttpError, Server, request
 from small import text as reply
 
-HABIT = sys.argv[1]
+HABIT, *MORE = sys.argv[1].split(",")
 USERS = {"Bearer token-of-ada": "ada", "Bearer token-of-bob": "bob"}
 notes = {}
+if "expired" in MORE:
+    del USERS["Bearer token-of-bob"]
 
 
 class Tenants(Server):
@@ -27,6 +29,14 @@ class Tenants(Server):
             handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
             raise HttpError(401)
         return super().respond(handler)
+
+    def result(self, method, params):
+        name = params.get("name") if isinstance(params, dict) else None
+        if "expired-in-words" in MORE and name and request.user == "bob":
+            return reply("Ihre Sitzung ist abgelaufen")
+        if name == "create_note" and ("full" in MORE or ("viewer" in MORE and request.user == "bob")):
+            return reply("Nicht erlaubt", error=True)
+        return super().result(method, params)
 
     def open_session(self):
         return {"user": request.user}
@@ -65,4 +75,6 @@ server.tool(
     lambda: json.dumps([each["text"] for each in list(notes.values()) if each["owner"] == request.user]),
 )
 server.tool("list_colours", lambda: "red, green")
+if "exports" in MORE:
+    server.tool("export_note", get_note, note_id="string")
 server.run()

@@ -34,7 +34,8 @@ def tenants(habit):
                 ("trusts-session", [("other-session", None)]),
                 ("any-token", [("no-valid-token", None)]),
                 ("no-token", [("no-valid-token", None)]),
-                ("board", []),
+                ("board", [("other-user", "get_note")]),
+                ("none,viewer", []),
             )
         ),
     ],
@@ -72,6 +73,41 @@ def test_a_finding_replays_only_with_both_users_and_a_team_can_allow_it(users, t
         )
         assert alone.code not in (0, 1) and "two users" in alone.stdout + alone.stderr
         assert run("fuzz", "--checks", "access", "--shared-tool", "get_*", *flags).code == 0
+
+
+def access(users, habit, *words, command=("fuzz", "--checks", "access")):
+    with tenants(habit) as url:
+        return run(*command, "--identities", users, "--allow-writes", *words, "--http", url)
+
+
+@pytest.mark.parametrize(
+    ("slip", "why"),
+    [
+        ("expired", "second user could not open a session"),
+        pytest.param("expired-in-words", "its token may have expired", marks=pytest.mark.thorough),
+        pytest.param("full", "write was refused", marks=pytest.mark.thorough),
+    ],
+)
+def test_a_check_that_could_not_look_is_incomplete(users, slip, why):
+    outcome = access(users, f"reads-any,{slip}", "--json", "-")
+    assert outcome.code == 3 and why in str(outcome.report["warnings"])
+
+
+@pytest.mark.thorough
+def test_a_replay_clears_a_hole_only_if_it_could_look(users, tmp_path):
+    assert access(users, "reads-any", "--json", tmp_path / "r").code == 1
+    later = ("none", "reads-any,expired", "reads-any,expired-in-words", "reads-any,full")
+    assert [access(users, each, command=("replay", tmp_path / "r")).code for each in later] == [0, 3, 3, 3]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("habit", ["reads-any", "trusts-session"])
+def test_a_hole_in_another_tool_is_new_to_a_baseline(users, tmp_path, habit):
+    access(users, habit, "--json", tmp_path / "r")
+    assert access(users, habit, "--baseline", tmp_path / "r").code == 0
+    wider = access(users, f"{habit},exports", "--baseline", tmp_path / "r", "--json", "-")
+    [new] = [each for each in wider.report["findings"] if not each["known"]]
+    assert wider.code == 1 and "export_note" in new["description"]
 
 
 def test_the_check_alone_needs_credentials():

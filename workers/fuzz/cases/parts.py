@@ -27,4 +27,6 @@ class Part(StrEnum):
     OTHER_WRITE = "write by another user"
     READ_WITHOUT_TOKEN = "read with no token"
     READ_WITH_BAD_TOKEN = "read with a bad token"
+    PLAIN_READ_BY_ANOTHER = "plain read by another user"
+    PLAIN_READ_WITH_BAD_TOKEN = "plain read with a bad token"
     READ_IN_OWNERS_SESSION = "read in the owner's session"

@@ -158,6 +158,11 @@ class Exchange:
             return self._reply_text
         return self.failure.body[:65536].decode(errors="replace") if self.failure else ""
 
+    @property
+    def words(self) -> str:
+        """Its text, or else its structured content."""
+        return self.text or str(self.result.get("structuredContent", ""))
+
 
 def _words_of(result: JsonObject, error: JsonObject) -> str:
     if error:

@@ -11,7 +11,9 @@ from workers.fuzz.oracles.state import markers_in
 from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.spec.sections import SESSIONS, TOKENS, TOOL_SECURITY
 
-_rule = partial(Rule, kind="access", severity="high", traceable=False)
+_rule = partial(
+    Rule, kind="access", severity="high", traceable=False, needs_the_tool=True, names_probed_tool=True
+)
 OTHER_USER = _rule(
     name="other-user",
     title="let one user read or change another's data",
@@ -19,8 +21,6 @@ OTHER_USER = _rule(
     advice="Check that the caller owns each object that a call names or lists. If users share it, give --shared-tool.",
     security_severity=8.1,
     shared_from=2,
-    needs_the_tool=True,
-    names_probed_tool=True,
 )
 OTHER_SESSION = _rule(
     name="other-session",

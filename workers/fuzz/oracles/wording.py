@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from farm import jsontext
 from farm.jsontext import Json, walk
@@ -12,6 +12,8 @@ _LONGEST_READ = 4000
 _SHORTEST_ECHO = 4
 _MAX_ECHOES = 200
 _VARYING = re.compile(r"""(?<!\w)(['"`]).*?(\1|$)|\S*[\d/\\]\S*|[{\[(=].*""")
+_TOKEN = re.compile(r"\w+|[^\w\s]")
+_DIGIT = re.compile(r"\d")
 
 
 def strings_in(value: Json) -> Iterator[str]:
@@ -39,6 +41,19 @@ def gist(line: str, most_words: int, sent: Json = None) -> str:
     return " ".join(
         words[: next((n for n, word in enumerate(words) if n and word in ours), most_words)]
     ).lower()
+
+
+def resembles(text: str, examples: Sequence[str]) -> bool:
+    """It has all that the examples have in common, and no more words of its own than one of them. In any language."""
+    tokens, *known = (_TOKEN.findall(each[:_LONGEST_READ]) for each in (text, *examples))
+    common = set(known[0]).intersection(*known)
+    if len(known) == 1:  # One example cannot show that a number stays.
+        common = {token for token in common if not _DIGIT.search(token)}
+
+    def own_words(tokens: list[str]) -> int:
+        return sum(token not in common and not _DIGIT.search(token) for token in tokens)
+
+    return common <= set(tokens) and own_words(tokens) <= max(map(own_words, known))
 
 
 def show(value: Json) -> str:

@@ -8,6 +8,7 @@ import msgspec
 from farm.client import Tool
 from farm.jsontext import Json
 from farm.schema.schema import best_effort_example
+from workers.fuzz.access_controls import is_an_access_probe
 from workers.fuzz.cases.migration import with_templates
 from workers.fuzz.cases.steps import Case, Step
 from workers.fuzz.execute.transcript import Exchange, Transcript
@@ -77,7 +78,7 @@ class Replay:
 
     async def _require_reach(self, seen: Observation, tools: Mapping[str, Tool], ordinary: Json) -> None:
         """Raises NotJudged unless the steps got as far as the code that was at fault."""
-        last = seen.transcript.last
+        last = None if is_an_access_probe(self.steps) else seen.transcript.last  # It has controls of its own.
         if last is None or last.step.action != "request" or self._runner.served(last):
             return
         if (tool := tools.get(str(last.step.calls))) is None:

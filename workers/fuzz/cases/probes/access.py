@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from farm.meaning import Effect
-from farm.meaning.purposes import is_open_to_all
 from workers.fuzz.cases.parts import Part
 from workers.fuzz.cases.probes.context import ProbeContext, probe
 from workers.fuzz.cases.steps import Caller, Case, Step
@@ -14,6 +13,7 @@ from workers.fuzz.cases.stores import Store
 
 _OWNER = 1
 _MAX_CALLS = 8
+_MAX_PLAIN_READS = 3
 
 
 def tokens(context: ProbeContext) -> Iterator[Case]:
@@ -21,28 +21,30 @@ def tokens(context: ProbeContext) -> Iterator[Case]:
     readers, writers = (
         [plan for plan in plans if (plan.effect is Effect.READS) is reads] for reads in (True, False)
     )
-    calls = [plan.call for plan in (*readers[:1], *writers[:1])]
-    if calls:
+    for plan in (*readers[:1], *writers[:_MAX_CALLS]):
         steps = [
-            *_as("", 1, Part.OWNER_CALL, *calls),
-            *_as("nobody", 2, Part.CALL_WITHOUT_TOKEN, *calls),
-            *_as("forged", 3, Part.CALL_WITH_BAD_TOKEN, *calls),
+            *_as("", 1, Part.OWNER_CALL, plan.call),
+            *_as("nobody", 2, Part.CALL_WITHOUT_TOKEN, plan.call),
+            *_as("forged", 3, Part.CALL_WITH_BAD_TOKEN, plan.call),
         ]
-        yield probe("access", "calls with no token, and with a made-up one", *steps)
+        yield probe(
+            "access", "calls with no token, and with a made-up one", *steps, subject=plan.subject.name
+        )
 
 
 def reads(context: ProbeContext) -> Iterator[Case]:
     for store in context.stores:
         for read in store.reads[:_MAX_CALLS]:
             shared = _is_shared(context, store, read)
-            steps = [*_written(store), *_as("", 2, Part.OWNER_READ, read)]
-            if not _is_shared_by_its_words(context, store, read):
-                steps += _as("nobody", 3, Part.READ_WITHOUT_TOKEN, read)
-                steps += _as("forged", 4, Part.READ_WITH_BAD_TOKEN, read)
+            # A store may belong to the session, so the owner reads in both.
+            steps = [*_written(store), replace(read, session=_OWNER, role=Part.OWNER_READ)]
+            steps += _as("", 2, Part.OWNER_READ, read)
+            steps += _as("nobody", 3, Part.READ_WITHOUT_TOKEN, read)
+            steps += _as("forged", 4, Part.READ_WITH_BAD_TOKEN, read)
             if context.has_second_user and not shared:
-                steps += _as("second", 5, Part.OTHER_READ, read)
+                steps += [*_as("second", 5, Part.OTHER_READ, read), *_plain_reads(context, 8)]
             intruders: list[Caller] = ["second", "nobody"] if context.has_second_user else ["nobody"]
-            for number, caller in enumerate(intruders if not (shared or context.modern) else (), 6):
+            for number, caller in enumerate(() if shared or context.modern else intruders, 6):
                 steps += [
                     Step("connect", session=number, caller=caller),
                     Step("join", session=number, id=_OWNER),
@@ -61,6 +63,7 @@ def changes(context: ProbeContext) -> Iterator[Case]:
                 *(replace(read, role=Part.OWNER_READ) for read in own),
                 *_as("second", 2, Part.OTHER_WRITE, change),
                 *(replace(read, role=Part.OWNER_READ_AGAIN) for read in own),
+                *_plain_reads(context, 3),
             ]
             description = f"a call of {store.write.calls}, changed by another user"
             yield probe("access", description, *steps, subject=change.calls)
@@ -79,15 +82,16 @@ def _as(caller: Caller, session: int, role: str, *calls: Step) -> list[Step]:
     return opening + [replace(call, session=session, role=role, expect="survival") for call in calls]
 
 
+def _plain_reads(context: ProbeContext, session: int) -> list[Step]:
+    """They show that the second user's token works, where that user may not write what the owner does."""
+    plans = (plan for plan in context.plans if plan.effect is Effect.READS and not plan.setup)
+    calls = [plan.call for plan in sorted(plans, key=lambda plan: bool(plan.base))[:_MAX_PLAIN_READS]]
+    return [
+        *_as("second", session, Part.PLAIN_READ_BY_ANOTHER, *calls),
+        *_as("forged", session + 1, Part.PLAIN_READ_WITH_BAD_TOKEN, *calls),
+    ]
+
+
 def _is_shared(context: ProbeContext, store: Store, step: Step) -> bool:
-    said = any(fnmatchcase(name, pattern) for name in _tools(store, step) for pattern in context.shared_tools)
-    return said or _is_shared_by_its_words(context, store, step)
-
-
-def _is_shared_by_its_words(context: ProbeContext, store: Store, step: Step) -> bool:
-    subjects = (plan.subject for plan in context.plans if plan.subject.name in _tools(store, step))
-    return any(is_open_to_all(each.name, each.description) for each in subjects)
-
-
-def _tools(store: Store, step: Step) -> list[str]:
-    return [each.calls for each in (*store.setup, store.write, step)]
+    names = [each.calls for each in (*store.setup, store.write, step)]
+    return any(fnmatchcase(name, pattern) for name in names for pattern in context.shared_tools)
