@@ -159,6 +159,7 @@ def with_usage(point: Point, server: ServerUsage | None) -> Point:
         point,
         server_cpu_pct=None if server.cpu_pct is None else round(server.cpu_pct, 1),
         server_rss_mb=round(server.rss_bytes / 2**20, 2),
+        server_replaced_mb=round(server.replaced_bytes / 2**20, 2),
         server_processes=server.processes,
         server_open_files=server.open_files,
     )

@@ -96,9 +96,9 @@ def judge(
         or (short and f"the run gave up after {total.count:,} of {load.requests:,} calls")
         or None
     )
-    judged += (replace(gate, inconclusive=bool(cut_short) and gate.value is None) for gate in drift_gates)
+    judged += drift_gates
     shut_out = _shut_out(merge, limits)
-    withheld = None
+    withheld = next((gate.note for gate in drift_gates if gate.inconclusive), None)
     for place, gate in enumerate(judged):
         if gate.passed and (why := cut_short or shut_out or unserved.get(gate.tool or "")):
             judged[place], withheld = (

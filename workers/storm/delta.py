@@ -116,6 +116,8 @@ class ServerUsage:
     rss_bytes: int
     processes: int | None
     open_files: int | None = None
+    replaced_bytes: int = 0
+    """How much more memory it would hold, had none of its processes been replaced."""
 
     def __add__(self, other: "ServerUsage") -> "ServerUsage":
         parts = zip(astuple(self), astuple(other), strict=True)

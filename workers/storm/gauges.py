@@ -10,6 +10,7 @@ from pathlib import Path
 from farm.client.transport import clock
 from workers.storm.delta import Effort, ServerUsage
 from workers.storm.schedule import NANOS
+from workers.storm.turnover import Turnover
 
 LONG_STALL = 100_000_000
 """In nanoseconds. A call in flight through one says little about the server."""
@@ -71,28 +72,33 @@ def _readings() -> tuple[float, float, float]:
 class ServerGauge:
     """Its methods block while they walk the process table, so they belong in a thread."""
 
-    def __init__(self, pid: int) -> None:
-        self._pid = pid
+    def __init__(self, pid: int, turnover: Turnover | None = None) -> None:
+        self._pid, self.turnover = pid, turnover or Turnover()
         self._last = (time.monotonic(), 0.0)
         self.read()
 
     def read(self) -> ServerUsage | None:
         import psutil
 
-        cpu_secs, rss_bytes, processes, files = 0.0, 0, 0, 0
+        cpu_secs, processes, files, sizes = 0.0, 0, 0, {}
         try:
             root = psutil.Process(self._pid)
             for process in (root, *root.children(recursive=True)):
                 with contextlib.suppress(psutil.Error):
                     cpu_secs += sum(process.cpu_times()[:4])  # Its ended children's too.
-                    rss_bytes += process.memory_info().rss
+                    if rss_bytes := process.memory_info().rss:  # A zombie has none.
+                        sizes[process.pid] = rss_bytes
                     processes += 1
                     files += _descriptors_of(process.pid) or process.num_fds()
         except (psutil.Error, OSError):  # It has ended, or our connections have taken every file descriptor.
             return None
         (then, cpu_then), self._last = self._last, (time.monotonic(), cpu_secs)
         cpu_pct = 100 * max(0.0, cpu_secs - cpu_then) / (self._last[0] - then)
-        return ServerUsage(cpu_pct, rss_bytes, processes, files or None) if processes else None
+        if not sizes:
+            return None
+        return ServerUsage(
+            cpu_pct, sum(sizes.values()), processes, files or None, self.turnover.hidden_bytes(sizes)
+        )
 
 
 def _descriptors_of(pid: int) -> int:

@@ -88,6 +88,8 @@ class Point(Record, frozen=True, gc=False):
     sessions_lost: int = 0
     users: int | None = None
     """Those present at the end of the second, with a session or still trying for one."""
+    server_replaced_mb: float = 0
+    """What its replaced processes had gained. Drift adds it to `server_rss_mb`."""
 
 
 class SessionCounts(Record, frozen=True):

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import cycle, islice
+from itertools import cycle, groupby, islice, pairwise
 
 from coordinator.reports.common import RunWarning
 from coordinator.reports.storm.report import DRIFT_GATES, Drift, Gate, Point
 from coordinator.run.events import Event, IntervalMerged
-from coordinator.storm.soak.trend import FEWEST_READINGS, Trend, trend_of
+from coordinator.storm.soak.trend import FEWEST_READINGS, Trend, levels_of, trend_of
 from workers.storm.delta import ServerUsage
 from workers.storm.histogram import Histogram
 
@@ -17,6 +17,9 @@ _MOST_SAMPLES = 240
 _FEWEST_CALLS, _FEWEST_CALLS_FOR_P95 = 3, 40
 _SOAK_SECS = 60
 _SHORTEST_WARNED_SECS = 8
+_SHORTEST_LEVEL_SECS = 15
+_LEVEL_SHARE = 0.25
+"""Of its earlier slope, under which memory has levelled off."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,8 +94,9 @@ def find_drift(
     if trend := trend_of([100 * point.errors / point.count for point in points if point.count]):
         found.append(_drift("error_rate_pct", None, trend, trend.rise))
     # Garbage comes and goes, so these are judged by their floor.
-    if trend := trend_of([point.server_rss_mb for point in points if point.server_rss_mb is not None], min):
-        found.append(_leak("memory_mb", trend, trend.start, cooled.rss_bytes / 2**20 if cooled else None))
+    if trend := trend_of(_memory(points), min):
+        kept = (cooled.rss_bytes + cooled.replaced_bytes) / 2**20 if cooled else None
+        found.append(_leak("memory_mb", trend, trend.start, kept))
     files = [point.server_open_files for point in points if point.server_open_files is not None]
     if trend := trend_of(files, min):
         # Our own connections are among them under load, and would hide as many leaked ones.
@@ -101,16 +105,50 @@ def find_drift(
     return found
 
 
-def drift_gates(found: Sequence[Drift], limit: float) -> Iterator[Gate]:
-    """The gate on memory is left out where it was not watched."""
+def has_levelled_off(memory: Drift, steady: Sequence[Point], later: Sequence[Point], limit: float) -> bool:
+    """Whether memory that climbed over `steady` has stopped at the end of `later`, which is more of that load."""
+    secs = max(_SHORTEST_LEVEL_SECS, len(steady) // 2)
+    recent = later[-secs:]
+    if len(recent) < secs or _unseen(recent) or _served_per_sec(recent) < _served_per_sec(steady) / 2:
+        return False
+    # Each step is judged alone, or one collection would hide the climb around it.
+    step = max(after - before for before, after in pairwise(levels_of(_memory(recent), 3, min)))
+    return step * 3 * len(steady) / secs <= min(_LEVEL_SHARE * memory.climb, memory.start * limit / 100)
+
+
+def drift_gates(
+    found: Sequence[Drift], limit: float, watched: Sequence[Point] | None = None
+) -> Iterator[Gate]:
+    """`watched` are the points of steady load, if memory was to be read in them. If not, it has no gate."""
     for signal, name in DRIFT_GATES.items():
-        drifts = [drift for drift in found if drift.signal == signal]
-        if worst := max(drifts, key=lambda drift: drift.climb_pct, default=None):
+        worst = max((d for d in found if d.signal == signal), key=lambda d: d.climb_pct, default=None)
+        unseen = None
+        if signal == "p50_ms" and not worst:
+            unseen = f"drift needs calls in at least {FEWEST_READINGS} seconds of steady load"
+        elif signal == "memory_mb" and watched is not None and (not worst or _unseen(watched)):
+            unseen = (
+                f"the server's memory was read in only {len(_memory(watched)):,} of {len(watched):,} seconds"
+            )
+        if worst and (worst.climb_pct > limit or not unseen):
             note = worst.describe() if worst.climb else None
             yield Gate(name, None, limit, worst.climb_pct, worst.climb_pct <= limit, note)
-        elif signal == "p50_ms":
-            note = f"it needs calls in at least {FEWEST_READINGS} seconds of steady load"
-            yield Gate(name, None, limit, None, False, note)
+        elif unseen:
+            yield Gate(name, None, limit, None, False, unseen, inconclusive=True)
+
+
+def _memory(points: Sequence[Point]) -> list[float]:
+    return [p.server_rss_mb + p.server_replaced_mb for p in points if p.server_rss_mb is not None]
+
+
+def _unseen(points: Sequence[Point]) -> bool:
+    """Whether readings are missing for so long on end that a climb could lie there."""
+    longest = max(2, len(points) // 6)
+    gaps = (list(gap) for missing, gap in groupby(points, lambda p: p.server_rss_mb is None) if missing)
+    return len(_memory(points)) < FEWEST_READINGS or any(len(gap) > longest for gap in gaps)
+
+
+def _served_per_sec(points: Sequence[Point]) -> float:
+    return sum(point.count - point.errors for point in points) / len(points)
 
 
 def drift_warnings(found: Sequence[Drift], steady_secs: int) -> Iterator[RunWarning]:
@@ -131,9 +169,7 @@ def drift_warnings(found: Sequence[Drift], steady_secs: int) -> Iterator[RunWarn
 
 def _advice(drift: Drift) -> str:
     if drift.signal in ("memory_mb", "open_files") and drift.cooled is None:
-        return (
-            " It was still climbing at the end. A longer run with --cooldown-secs tells a leak from a cache."
-        )
+        return " It was still climbing at the end. --max-drift tells a leak from a cache or a growing heap."
     return ""
 
 

@@ -6,18 +6,23 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import accumulate
 
-from coordinator.reports.storm.report import DRIFT_GATES, Drift, Gate
+import msgspec
+
+from coordinator.reports.storm.report import Drift, Gate, Point
 from coordinator.run.context import Run
 from coordinator.run.events import PhaseBegan
+from coordinator.storm.abort import AbortGuard
 from coordinator.storm.campaign import Campaign
 from coordinator.storm.merge import Merge, with_usage
 from coordinator.storm.options import StormOptions
-from coordinator.storm.soak.drift import RowSampler, drift_gates, drift_warnings, find_drift
+from coordinator.storm.soak.drift import RowSampler, drift_gates, drift_warnings, find_drift, has_levelled_off
 from coordinator.storm.soak.server_watch import ServerWatch
 from coordinator.storm.soak.trend import FEWEST_READINGS
 from farm.client import FarmError, Stdio
-from workers.storm.census import Census
+from workers.storm.census import Census, UserStage
 from workers.storm.delta import ServerUsage
 from workers.storm.plan import Load
 from workers.storm.schedule import Stage
@@ -25,11 +30,9 @@ from workers.storm.worker import StormWorker
 
 _COOLDOWN_SHARE, _SHORTEST_COOLDOWN_SECS, _LONGEST_COOLDOWN_SECS = 0.1, 3.0, 60.0
 _LAST_READINGS = 3
-_WARM_SECS = 300
-_MAY_BE_WARMING = (
-    "In so short a run, a runtime that is still growing its heap looks like a leak. "
-    "To be sure, run it again with --warmup-secs, or for longer."
-)
+_SHORTEST_WAIT_SECS, _LONGEST_WAIT_SECS = 45, 300
+"""For memory to level off. A cold Node server's heap grows for some tens of seconds."""
+_RUNAWAY_MB = 1024
 
 
 def steady_seconds(
@@ -55,6 +58,20 @@ def steady_seconds(
     return steady
 
 
+def _more_of(load: Load, steady: Sequence[Point], secs: float) -> Load:
+    """The load as it was in those seconds."""
+    more = replace(load, secs=secs, role="warmup")
+    if census := load.users:
+        ramp = next(ramp for ramp in census.ramps() if ramp.start + ramp.secs > steady[1].second)
+        present = min(ramp.after, census.stages[-1].final_users)
+        return replace(more, users=Census((UserStage(secs, ramp.after),), present))
+    if schedule := load.schedule:
+        ends = zip(schedule.stages, accumulate(stage.secs for stage in schedule.stages), strict=True)
+        stage = next(stage for stage, end in ends if end > steady[1].second)
+        return replace(more, schedule=replace(schedule, stages=(replace(stage, secs=secs),)))
+    return more
+
+
 class Soak:
     def __init__(
         self,
@@ -68,22 +85,24 @@ class Soak:
         self.cooldown_secs = 0.0
         self._run, self._campaign, self._watch, self._rows, self._steady = run, campaign, watch, rows, steady
         self._sampler = RowSampler(rows, steady)
+        self._levelled_off = False
 
     async def measure(self, load: Load, should_stop: Callable[[Merge], bool]) -> Merge:
         self._run.listeners.append(self._sampler)
         async with self._watch.recording() if self._watch else contextlib.nullcontext():
             merge = await self._campaign.load(load, "Storming", should_stop)
-        if self._watch:
-            usage = self._watch.by_second(merge.started)
-            merge.timeline[:] = [with_usage(point, usage.get(point.second)) for point in merge.timeline]
+            self._run.listeners.remove(self._sampler)
+            merge.timeline[:] = self._with_usage(merge)
+            if not (load.requests or merge.elapsed_secs < load.secs or self._run.interrupted.is_set()):
+                await self._wait_for_level(load, merge)
         return merge
 
     async def judge(self, merge: Merge, *, cut_short: bool) -> list[Gate]:
         """Lets the server cool down first, if that is asked for. Teardown must be over by then."""
         run, options = self._run, self._run.options
-        points = merge.timeline[self._steady.start : min(self._steady.stop, int(merge.elapsed_secs))]
-        cooled = None
-        if not (self._watch or isinstance(run.target, Stdio)):
+        points, cooled = self._steady_points(merge), None
+        is_watched = self._watch or isinstance(run.target, Stdio)
+        if not is_watched:
             if options.max_drift is not None or options.cooldown_secs:
                 unseen = (
                     "The server's memory cannot be seen from here, so only latency is judged. Give --scrape."
@@ -93,13 +112,47 @@ class Soak:
             cooled = await self._cool_down(merge.elapsed_secs)
         idle = self._watch.idle if self._watch else None
         self.drift = find_drift(points, self._sampler, len(self._rows), idle, cooled)
+        for place, drift in enumerate(self.drift):
+            if drift.signal == "memory_mb" and self._levelled_off:
+                self.drift[place] = msgspec.structs.replace(drift, climb=0.0, climb_pct=0.0)
         for warning in drift_warnings(self.drift, len(points)):
             run.warn(warning.code, warning.message)
-        gates = [] if options.max_drift is None else list(drift_gates(self.drift, options.max_drift))
-        is_cold = options.warmup_secs + len(points) < _WARM_SECS
-        if is_cold and any(gate.name == DRIFT_GATES["memory_mb"] and not gate.passed for gate in gates):
-            run.warn("short-soak", _MAY_BE_WARMING)
-        return gates
+        if options.max_drift is None:
+            return []
+        return list(drift_gates(self.drift, options.max_drift, points if is_watched else None))
+
+    async def _wait_for_level(self, load: Load, merge: Merge) -> None:
+        """A heap or a cache that is filling looks just like a leak. Only more of the same load tells them apart."""
+        limit, steady = self._run.options.max_drift, self._steady_points(merge)
+        found = find_drift(steady, self._sampler, len(self._rows))
+        memory = next((drift for drift in found if drift.signal == "memory_mb"), None)
+        if limit is None or memory is None or memory.climb_pct <= limit or self._campaign.lost_actors:
+            return
+
+        def is_settled(more: Merge) -> bool:
+            later = self._with_usage(more)
+            self._levelled_off = self._levelled_off or has_levelled_off(memory, steady, later, limit)
+            runs_away = any((point.server_rss_mb or 0) > memory.end + _RUNAWAY_MB for point in later)
+            return self._levelled_off or runs_away or guard.should_stop(more)
+
+        guard = AbortGuard(self._run.options.abort_on_error_rate)
+        secs = min(max(_SHORTEST_WAIT_SECS, len(steady)), _LONGEST_WAIT_SECS)
+        more = await self._campaign.load(
+            _more_of(load, steady, secs), "Waiting for memory to level off", is_settled
+        )
+        outcome = "levelled off" if self._levelled_off else "did not level off"
+        self._run.warn(
+            "load-extended",
+            f"Since {memory.describe()}, the load went on for {more.elapsed_secs:,.0f} s, and it {outcome}. "
+            "Those calls count in no figure.",
+        )
+
+    def _with_usage(self, merge: Merge) -> list[Point]:
+        usage = self._watch.by_second(merge.started) if self._watch else {}
+        return [with_usage(point, usage.get(point.second)) for point in merge.timeline]
+
+    def _steady_points(self, merge: Merge) -> list[Point]:
+        return merge.timeline[self._steady.start : min(self._steady.stop, int(merge.elapsed_secs))]
 
     async def _cool_down(self, load_secs: float) -> ServerUsage | None:
         """The least that the server holds at the end of it."""

@@ -40,14 +40,14 @@ class PortOwner:
 
     async def read(self) -> ServerUsage | None:
         usage = await asyncio.to_thread(self._gauge.read)
-        if usage and usage.rss_bytes:
+        if usage:
             return usage
         self._misses += 1
         if self._misses > _EAGER_LOOKS and self._misses % _LOOK_EVERY:
             return None  # Looking reads every socket on the machine, which may be tens of thousands.
         with contextlib.suppress(OSError):
             if pid := await asyncio.to_thread(listener_of, self._url):
-                self._misses, self._gauge = 0, await asyncio.to_thread(ServerGauge, pid)
+                self._misses, self._gauge = 0, await asyncio.to_thread(ServerGauge, pid, self._gauge.turnover)
         return None
 
     async def close(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile, pairwise
 from statistics import median
 
 FEWEST_READINGS = 6
@@ -13,7 +14,7 @@ class Trend:
     start: float
     end: float
     rise: float
-    """From start to end. It is 0 unless all of the last third lies above all of the first, which noise seldom does."""
+    """From start to end. It is 0 unless the last levels all lie above the earlier ones, which noise seldom does."""
     late_rise: float
     """What the slope of the second half would add over the whole. A series that levels off has next to none."""
 
@@ -22,16 +23,28 @@ def trend_of(readings: Sequence[float], level: Callable[[Sequence[float]], float
     """For evenly spaced readings, of which each run is reduced to its `level`. None if they are too few."""
     if len(readings) < FEWEST_READINGS:
         return None
-    count = min(_MOST_LEVELS, len(readings))
-    edges = [len(readings) * place // count for place in range(count + 1)]
-    levels = [level(readings[edges[place] : edges[place + 1]]) for place in range(count)]
-    start, end, third = _end_level(levels[2::-1]), _end_level(levels[-3:]), count // 3
-    if min(levels[-third:]) <= max(levels[:third]):
+    levels = levels_of(readings, min(_MOST_LEVELS, len(readings)), level)
+    third, quarter, usual = len(levels) // 3, max(2, len(levels) // 4), median(levels[: 2 * len(levels) // 3])
+    levels = list(dropwhile(lambda each: each > usual, levels))  # A cold start would hide a later climb.
+    start, end, middle = _end_level(levels[2::-1]), _end_level(levels[-3:]), len(levels) // 2
+    if min(levels[-third:]) > max(levels[:third]):
+        rise = end - start
+    elif min(levels[-quarter:]) > max(levels[:middle]) or levels[-1] > levels[-2] > max(levels[:-2]):
+        rise = end - max(levels[:middle])  # Fewer levels show it, so only what is past the noise counts.
+    else:
         return Trend(start, end, 0.0, 0.0)
     # From the middle to the end, not the median slope: memory climbs in steps.
-    middle = count // 2
-    late_rise = (end - median(levels[middle - 1 : middle + 2])) * (count - 1) / (count - 1 - middle)
-    return Trend(start, end, max(0.0, end - start), max(0.0, late_rise))
+    late_rise = (
+        (end - median(levels[middle - 1 : middle + 2])) * (len(levels) - 1) / (len(levels) - 1 - middle)
+    )
+    return Trend(start, end, max(0.0, rise), max(0.0, late_rise))
+
+
+def levels_of(
+    readings: Sequence[float], count: int, level: Callable[[Sequence[float]], float]
+) -> list[float]:
+    edges = [len(readings) * place // count for place in range(count + 1)]
+    return [level(readings[first:last]) for first, last in pairwise(edges)]
 
 
 def _end_level(levels: Sequence[float]) -> float:
