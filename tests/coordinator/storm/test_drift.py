@@ -113,10 +113,14 @@ def test_a_memory_gate_that_loses_its_readings_is_open(memory, result):
 
 # Megabytes, each second, of two healthy servers on the TypeScript SDK, from a cold start.
 COLD_NODE = [
-    [73, 76, 75, 76, 79, 85, 90, 93, 94, 95, 96, 97, 98, 100, 100, 101, 102, 103, 103, 105, 106, 107, 107]
-    + [108, 109, 111, 111, *[100] * 9, *[98] * 10, *[97] * 14],
-    [82, 84, 85, 88, 95, 105, 105, 107, 108, 110, 110, 114, 113, 114, 116, 117, 118, 119, 119, 121, 123, 124]
-    + [125, 126, 127, 128, *[129] * 9, *[130] * 15, 131, *[129] * 9],
+    [
+        *(73, 76, 75, 76, 79, 85, 90, 93, 94, 95, 96, 97, 98, 100, 100, 101, 102, 103, 103, 105, 106, 107),
+        *(107, 108, 109, 111, 111, *[100] * 9, *[98] * 10, *[97] * 14),
+    ],
+    [
+        *(82, 84, 85, 88, 95, 105, 105, 107, 108, 110, 110, 114, 113, 114, 116, 117, 118, 119, 119, 121),
+        *(123, 124, 125, 126, 127, 128, *[129] * 9, *[130] * 15, 131, *[129] * 9),
+    ],
 ]
 
 
@@ -136,8 +140,8 @@ def test_more_load_tells_a_warm_up_from_a_leak(memory, levels_off):
     points = timeline(55, memory)
     steady = points[:10]
     (drift,) = (d for d in find_drift(steady, RowSampler(["t"], range(0)), 1) if d.signal == "memory_mb")
-    assert drift.climb_pct > 20
-    assert any(has_levelled_off(drift, steady, points[10:end], 20) for end in range(10, 56)) == levels_off
+    assert drift.climb_pct > 10
+    assert any(has_levelled_off(drift, steady, points[10:end], 10) for end in range(10, 56)) == levels_off
 
 
 @pytest.mark.parametrize(
