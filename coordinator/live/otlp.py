@@ -3,18 +3,23 @@
 import asyncio
 import contextlib
 import logging
+import os
 import threading
 import time
 import uuid
 from collections.abc import AsyncIterator, Iterator
 from urllib.parse import urlsplit
 
+import requests
+from google.protobuf.message import DecodeError
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
 from opentelemetry.sdk.metrics import export
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from coordinator.live.totals import BOUNDS_MICROS, LATENCY_ABOUT, PREFIX, TOOL_LABELS, Snapshot, Totals
+from coordinator.reports.text import plural
 from coordinator.run.context import Run
 from coordinator.run.options import Options
 from farm import __version__
@@ -25,7 +30,8 @@ from farm.redaction import secrets_in_url
 _PUSH_EVERY_SECS = 2.0
 _PUSH_TIMEOUT_SECS = 2.0
 _LAST_PUSH_SECS = 3.0
-_CUMULATIVE = export.AggregationTemporality.CUMULATIVE
+_CUMULATIVE, _DELTA = export.AggregationTemporality.CUMULATIVE, export.AggregationTemporality.DELTA
+_LOGGER = logging.getLogger("opentelemetry")
 
 
 class _Pusher(threading.Thread):
@@ -35,22 +41,45 @@ class _Pusher(threading.Thread):
         super().__init__(daemon=True)
         self.ending = threading.Event()
         self.pushes = self.failures = 0
-        self._exporter = OTLPMetricExporter(endpoint, timeout=_PUSH_TIMEOUT_SECS)
+        session = requests.Session()
+        session.hooks["response"].append(self._note_rejections)
+        self._exporter = OTLPMetricExporter(endpoint, timeout=_PUSH_TIMEOUT_SECS, session=session)
         self._totals, self._began = totals, time.time_ns()
-        # OTEL_RESOURCE_ATTRIBUTES may add to these.
-        self._resource = Resource.create(
-            {"service.name": "gauntlet-farm", "service.instance.id": str(uuid.uuid4())}
-        )
+        preference = os.environ.get("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "").strip().lower()
+        self._temporality = _DELTA if preference in ("delta", "lowmemory") else _CUMULATIVE
+        ours = Resource.create({"service.name": "gauntlet-farm", "service.instance.id": str(uuid.uuid4())})
+        self._resource = ours.merge(OTELResourceDetector().detect())
 
     def run(self) -> None:
-        last = False
+        last, sent, sent_at = False, Snapshot({}, {}), self._began
         while not last:
             last = self.ending.wait(_PUSH_EVERY_SECS)
-            if metrics := list(_metrics(self._totals.snapshot(), self._began, time.time_ns())):
-                scope = export.ScopeMetrics(InstrumentationScope("gauntlet-farm", __version__), metrics, "")
-                data = export.MetricsData([export.ResourceMetrics(self._resource, [scope], "")])
-                self.pushes += 1
-                self.failures += self._exporter.export(data) is not export.MetricExportResult.SUCCESS
+            snapshot, now = self._totals.snapshot(), time.time_ns()
+            if self._temporality is _DELTA:
+                taken = self._push(snapshot.since(sent), sent_at, now)
+            else:
+                zeros = snapshot.zeros_since(sent)
+                taken = self._push(zeros, self._began, sent_at) and self._push(snapshot, self._began, now)
+            if taken:
+                sent, sent_at = snapshot, now
+
+    def _push(self, snapshot: Snapshot, since: int, now: int) -> bool:
+        if not (metrics := list(_metrics(snapshot, self._temporality, since, now))):
+            return True
+        scope = export.ScopeMetrics(InstrumentationScope("gauntlet-farm", __version__), metrics, "")
+        data = export.MetricsData([export.ResourceMetrics(self._resource, [scope], "")])
+        self.pushes += 1
+        taken = self._exporter.export(data) is export.MetricExportResult.SUCCESS
+        self.failures += not taken
+        return taken
+
+    def _note_rejections(self, response: requests.Response, **_: object) -> None:
+        """A collector may answer 200 and still reject points, which the exporter does not look at."""
+        with contextlib.suppress(DecodeError):
+            told = ExportMetricsServiceResponse.FromString(response.content).partial_success
+            if response.ok and (rejected := told.rejected_data_points) > 0:
+                self.failures += 1
+                _LOGGER.warning("it rejected %s: %s", plural(rejected, "point"), told.error_message)
 
 
 class _Complaints(logging.Handler):
@@ -71,8 +100,8 @@ async def pushing_metrics(run: Run[Options], url: str, totals: Totals) -> AsyncI
         raise FarmError(
             run.redact(f"--otlp takes a collector's URL, as in http://localhost:4318. {error}")
         ) from None
-    complaints, logger = _Complaints(logging.WARNING), logging.getLogger("opentelemetry")
-    logger.addHandler(complaints)
+    complaints = _Complaints(logging.WARNING)
+    _LOGGER.addHandler(complaints)
     pusher.start()
     try:
         yield
@@ -80,7 +109,7 @@ async def pushing_metrics(run: Run[Options], url: str, totals: Totals) -> AsyncI
         pusher.ending.set()
         await asyncio.to_thread(pusher.join, _LAST_PUSH_SECS)
         if not pusher.is_alive():  # Or what it has yet to log would reach the terminal.
-            logger.removeHandler(complaints)
+            _LOGGER.removeHandler(complaints)
     if failures := min(pusher.pushes, pusher.failures + pusher.is_alive()):
         why = run.redact.excerpt(complaints.latest)
         run.warn(
@@ -96,15 +125,18 @@ def _endpoint(url: str) -> str:
     return parts._replace(path=path if path.endswith("/metrics") else f"{path}/v1/metrics").geturl()
 
 
-def _metrics(snapshot: Snapshot, began: int, now: int) -> Iterator[export.Metric]:
+def _metrics(
+    snapshot: Snapshot, temporality: export.AggregationTemporality, began: int, now: int
+) -> Iterator[export.Metric]:
     """Named so that Prometheus gives them the names that `--prometheus` does."""
     for family, values in snapshot.values.items():
         points = [
             export.NumberDataPoint(dict(zip(family.labels, labels, strict=True)), began, now, value)
             for labels, value in values.items()
         ]
-        data = export.Sum(points, _CUMULATIVE, True) if family.kind == "counter" else export.Gauge(points)
-        yield export.Metric(f"{PREFIX}.{family.name}", family.about, "", data)
+        data = export.Sum(points, temporality, True) if family.kind == "counter" else export.Gauge(points)
+        if points:
+            yield export.Metric(f"{PREFIX}.{family.name}", family.about, "", data)
     bounds = [micros / 1e6 for micros in BOUNDS_MICROS]
     histograms = [
         export.HistogramDataPoint(
@@ -122,5 +154,5 @@ def _metrics(snapshot: Snapshot, began: int, now: int) -> Iterator[export.Metric
     ]
     if histograms:
         yield export.Metric(
-            f"{PREFIX}.latency", LATENCY_ABOUT, "s", export.Histogram(histograms, _CUMULATIVE)
+            f"{PREFIX}.latency", LATENCY_ABOUT, "s", export.Histogram(histograms, temporality)
         )

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from coordinator.live.totals import BOUNDS_MICROS, LATENCY_ABOUT, PREFIX, TOOL_LABELS, Totals
+from coordinator.live.totals import BOUNDS_MICROS, CALLS, LATENCY_ABOUT, PREFIX, TOOL_LABELS, Snapshot, Totals
 from coordinator.run.context import Run
 from coordinator.run.events import PhaseBegan
 from coordinator.run.options import Options
@@ -26,15 +26,21 @@ _UPPER_BOUNDS = (*(str(micros / 1e6) for micros in BOUNDS_MICROS), "+Inf")
 class _TotalsCollector(Collector):
     def __init__(self, totals: Totals) -> None:
         self.scraped_at: deque[float] = deque(maxlen=2)
-        self._totals = totals
+        self.shown_all_at = 0.0
+        self._totals, self._last = totals, Snapshot({}, {})
 
     def collect(self) -> Iterator[Metric]:
         self.scraped_at.append(time.monotonic())
         snapshot = self._totals.snapshot()
+        # Calls come steadily, and holding them back would show as a burst.
+        zeros = {**snapshot.zeros_since(self._last).values, CALLS: {}}
+        self._last = snapshot
+        if not any(snapshot.values[family][labels] for family, new in zeros.items() for labels in new):
+            self.shown_all_at = self.scraped_at[-1]
         for family, values in snapshot.values.items():
             kind = CounterMetricFamily if family.kind == "counter" else GaugeMetricFamily
             metric = kind(f"{PREFIX}_{family.name}", family.about, labels=family.labels)
-            for labels, value in values.items():
+            for labels, value in {**values, **zeros.get(family, {})}.items():
                 metric.add_metric(labels, value)
             yield metric
         latency = HistogramMetricFamily(f"{PREFIX}_latency_seconds", LATENCY_ABOUT, labels=TOOL_LABELS)
@@ -67,17 +73,20 @@ async def serving_metrics(run: Run[Options], address: str, totals: Totals) -> As
             )
         else:
             run.emit(PhaseBegan("Waiting for the last scrape"))
-            await run.unless_interrupted(_last_scrape(collector.scraped_at))
+            await run.unless_interrupted(_last_scrape(collector))
     finally:
         await asyncio.to_thread(server.shutdown)
         server.server_close()
 
 
-async def _last_scrape(scraped_at: deque[float]) -> None:
-    """Waits for the scrape that is due next, without which the final counts would never be read."""
+async def _last_scrape(collector: _TotalsCollector) -> None:
+    """Waits for the scrapes that are due next, without which the final counts would never be read."""
+    scraped_at = collector.scraped_at
     ended, interval = time.monotonic(), scraped_at[-1] - scraped_at[0] or _ASSUMED_INTERVAL_SECS
-    deadline = min(scraped_at[-1] + 1.5 * interval + 1, ended + _LONGEST_LINGER_SECS)
-    while scraped_at[-1] < ended and time.monotonic() < deadline:
+    while collector.shown_all_at < ended:
+        latest = max(ended, scraped_at[-1]) + _LONGEST_LINGER_SECS
+        if time.monotonic() > min(scraped_at[-1] + 1.5 * interval + 1, latest):
+            break
         await asyncio.sleep(0.05)
     await asyncio.sleep(0.2)  # For its response to be written.
 

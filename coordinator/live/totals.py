@@ -1,5 +1,6 @@
 """The running totals that live metrics publish, in a form that suits Prometheus and OpenTelemetry alike."""
 
+import operator
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -39,10 +40,32 @@ class Snapshot:
     values: Mapping[Family, Mapping[Labels, float]]
     latency: Mapping[Labels, Buckets]
 
+    def since(self, earlier: "Snapshot") -> "Snapshot":
+        """What was counted after that one. Gauges stay as they are."""
+        values = {}
+        for family, now in self.values.items():
+            then = earlier.values.get(family, {}) if family.kind == "counter" else {}
+            values[family] = {labels: value - then.get(labels, 0) for labels, value in now.items()}
+        latency = {}
+        for labels, buckets in self.latency.items():
+            before = earlier.latency.get(labels, Buckets())
+            counts = tuple(map(operator.sub, buckets.counts, before.counts))
+            latency[labels] = Buckets(counts, buckets.sum_secs - before.sum_secs)
+        return Snapshot(values, latency)
+
+    def zeros_since(self, earlier: "Snapshot") -> "Snapshot":
+        """The counters that are new, at zero. A rate needs two samples, so what is in a series' first is lost."""
+        values = {
+            family: dict.fromkeys(now.keys() - earlier.values.get(family, {}).keys(), 0.0)
+            for family, now in self.values.items()
+            if family.kind == "counter"
+        }
+        return Snapshot(values, dict.fromkeys(self.latency.keys() - earlier.latency.keys(), Buckets()))
+
 
 TOOL_LABELS = ("tool", "phase")
 LATENCY_ABOUT = "Of successes and timeouts. In an open loop, from when the call was due."
-_CALLS = Family("calls", "counter", "Calls that ended, errors among them.", TOOL_LABELS)
+CALLS = Family("calls", "counter", "Calls that ended, errors among them.", TOOL_LABELS)
 _ERRORS = Family("errors", "counter", "Calls that failed.", (*TOOL_LABELS, "kind"))
 _DROPPED = Family("dropped", "counter", "Calls that were due, and have no outcome.", (*TOOL_LABELS, "reason"))
 _SESSIONS = Family("sessions", "counter", "Sessions that were opened, refused or lost.", ("phase", "event"))
@@ -85,7 +108,7 @@ class Totals:
             )
 
     def _add(self, labels: Labels, tally: Tally) -> None:
-        self._values[_CALLS][labels] += tally.count
+        self._values[CALLS][labels] += tally.count
         counted: list[tuple[Family, Counter[str]]] = [(_ERRORS, tally.errors), (_DROPPED, tally.dropped)]
         for family, counts in counted:
             for name, count in (+counts).items():

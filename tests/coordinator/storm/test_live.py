@@ -15,12 +15,21 @@ import termios
 import threading
 import urllib.parse
 import urllib.request
+from collections import Counter
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
+    ExportMetricsServiceRequest,
+    ExportMetricsServiceResponse,
+)
 
+from coordinator.live.prometheus import _TotalsCollector
+from coordinator.live.totals import Totals
+from coordinator.run.events import DeltaMerged
 from tests.support import COMMAND, ROOT, case, outcome_of, run, start, wait_until
+from workers.storm.delta import Delta, Tally
 
 SERVER = ("--stdio", "--", *case("healthy"))
 
@@ -46,8 +55,8 @@ def prometheus(folder, target_port):
         f"--web.listen-address={address}",
     ]
 
-    def query(expression):
-        url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
+    def query(expression, **more):
+        url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression, **more})}"
         with contextlib.suppress(OSError), urllib.request.urlopen(url) as response:
             return {
                 tuple(r["metric"].values()): float(r["value"][1])
@@ -62,7 +71,7 @@ def prometheus(folder, target_port):
 
 
 @contextlib.contextmanager
-def collector():
+def collector(answer=b""):
     """Yields its URL, and the paths and messages that it has got."""
     got = []
 
@@ -72,6 +81,7 @@ def collector():
             got.append((self.path, ExportMetricsServiceRequest.FromString(body)))
             self.send_response_only(200)
             self.end_headers()
+            self.wfile.write(answer)
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -103,12 +113,12 @@ def test_prometheus_ends_with_the_reports_counts_and_answers_the_dashboard(known
             == report["total"]["count"] - report["total"]["errors"]
         )
         answers = {}
+        midway = datetime.fromisoformat(report["run"]["started_at"]).timestamp() + 7.5
         for panel in json.loads((ROOT / "deploy" / "grafana.json").read_text())["panels"]:
             for target in panel["targets"]:
-                answers[panel["title"]] = query(
-                    target["expr"].replace("$tool", ".*").replace("$__rate_interval", "5m")
-                )
+                answers[panel["title"]] = query(target["expr"].replace("$tool", ".*"), time=midway)
     assert None not in answers.values() and answers["p95 by tool"]["steady",] >= 0.049
+    assert sum(answers["Calls by tool"].values()) == pytest.approx(40, rel=0.5)
     empty = {title for title, answer in answers.items() if not answer}
     assert empty <= {"Dropped calls", "Server CPU", "Server memory"}
 
@@ -129,6 +139,36 @@ def test_metrics_are_served_on_loopback_while_the_storm_runs():
     assert outcome_of(storm).code == 130
 
 
+def test_an_error_series_starts_at_zero_so_that_its_first_burst_has_a_rate():
+    endpoint = _TotalsCollector(totals := Totals())
+    totals(DeltaMerged(["a"], Delta(1, {0: Tally(errors=Counter({"tool-error": 40}))}), "measured"))
+    for errors in (0, 40):
+        assert not endpoint.shown_all_at
+        shown = {sample.name: sample.value for metric in endpoint.collect() for sample in metric.samples}
+        assert (shown["gauntlet_farm_calls_total"], shown["gauntlet_farm_errors_total"]) == (40, errors)
+    assert endpoint.shown_all_at
+
+
+def test_otlp_heeds_its_variables_and_tells_of_rejected_points(monkeypatch):
+    monkeypatch.setenv("OTEL_SERVICE_NAME", "nightly")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "Delta")
+    answer = ExportMetricsServiceResponse(
+        partial_success={"rejected_data_points": 2, "error_message": "too old"}
+    )
+    with collector(answer.SerializeToString()) as (url, got):
+        report = run("storm", "--rate", 20, "--requests", 70, "--otlp", url, "--json", "-", *SERVER).report
+    pushes = [message.resource_metrics[0] for _, message in got]
+    assert {each.key: each.value.string_value for each in pushes[0].resource.attributes}[
+        "service.name"
+    ] == "nightly"
+    sums = [
+        m.sum for push in pushes for m in push.scope_metrics[0].metrics if m.name == "gauntlet_farm.calls"
+    ]
+    assert len(sums) > 1 and {each.aggregation_temporality for each in sums} == {1}
+    assert sum(point.as_double for each in sums for point in each.data_points) == 70
+    assert "rejected 2 points: too old" in warnings(report)["metrics-not-sent"]
+
+
 def test_a_port_that_is_taken_is_refused_before_any_load():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         outcome = run("storm", "--prometheus", taken.getsockname()[1], *SERVER)
@@ -144,6 +184,8 @@ def test_a_collector_ends_with_the_reports_counts(known):
     labels = {each.key: each.value.string_value for each in errors.attributes}
     assert (path, labels) == ("/v1/metrics", {"tool": "flaky", "kind": "tool-error", "phase": "measured"})
     assert (metrics["gauntlet_farm.calls"].sum.data_points[0].as_double, errors.as_double) == (40, 10)
+    first = {metric.name: metric for metric in got[0][1].resource_metrics[0].scope_metrics[0].metrics}
+    assert first["gauntlet_farm.calls"].sum.data_points[0].as_double == 0
     (latency,) = metrics["gauntlet_farm.latency"].histogram.data_points
     assert latency.count == sum(latency.bucket_counts) == 30
     assert 1000 * latency.sum / 30 == pytest.approx(report["total"]["mean_ms"])
