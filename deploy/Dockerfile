@@ -4,7 +4,7 @@
 # hdrhistogram has no wheel for Linux on arm64. The full image has a compiler.
 FROM python:3.11 AS build
 COPY . /src
-RUN pip wheel --no-cache-dir --wheel-dir /wheels --constraint /src/requirements.lock /src "ray[default]"
+RUN pip wheel --no-cache-dir --wheel-dir /wheels --constraint /src/requirements.lock "/src[otlp]" "ray[default]"
 
 FROM python:3.11-slim
 
