@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Literal, TypeAlias, get_args
 from urllib.parse import unquote, urlsplit
 
@@ -31,9 +32,19 @@ class ToolFilter:
 
     included: frozenset[str] | None = None
     excluded: frozenset[str] = frozenset()
+    rules: tuple[tuple[str, bool], ...] = ()
+    """Glob patterns for `prefix` and a tool's name, and whether each allows it. The last that matches decides."""
+    prefix: str = ""
 
     def allows(self, tool: str) -> bool:
-        return tool not in self.excluded and (self.included is None or tool in self.included)
+        ruling = (
+            allowed for pattern, allowed in reversed(self.rules) if fnmatchcase(self.prefix + tool, pattern)
+        )
+        return (
+            next(ruling, True)
+            and tool not in self.excluded
+            and (self.included is None or tool in self.included)
+        )
 
 
 @dataclass(frozen=True, repr=False)

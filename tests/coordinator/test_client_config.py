@@ -121,6 +121,34 @@ def test_an_unset_bare_variable_is_never_sent_as_a_token(save):
         target_from_config(save({"mcpServers": {"a": entry}}))
 
 
+def test_opencode(save, monkeypatch, tmp_path):
+    monkeypatch.setenv("KEY", "abc")
+    save("from-file\n", "token")
+    local = {"type": "local", "command": ["my server", "$X", "{env:KEY}"], "environment": {"K": "{env:KEY}"}}
+    remote = {
+        "type": "remote",
+        "url": "http://localhost/mcp",
+        "headers": {"X": "{file:token}"},
+        "enabled": False,
+    }
+    path = save({"mcp": {"db": local, "api": remote, "timeout": {"startup": 5}}}, "opencode.jsonc")
+    assert target_from_config(path) == Stdio(["my server", "$X", "abc"], {"K": "abc"}, str(tmp_path))
+    assert target_from_config(path, "api") == Http("http://localhost/mcp", {"X": "from-file"})
+
+
+@pytest.mark.parametrize(
+    ("rules", "allowed"),
+    [
+        ({"tools": {"db_drop*": False, "bash": False}}, ["get", "put"]),
+        ({"permission": {"*": "deny", "db_get": "allow"}}, ["get"]),
+        ({"tools": {"db*": False}, "permission": {"*_put": "deny"}}, ["get", "drop_all"]),
+    ],
+)
+def test_opencode_switches_tools_off_by_pattern(save, rules, allowed):
+    target = target_from_config(save({"mcp": {"db": {"type": "local", "command": ["x"]}}, **rules}))
+    assert list(filter(target.tool_filter.allows, ["get", "put", "drop_all"])) == allowed
+
+
 def test_codex(save, monkeypatch, tmp_path):
     monkeypatch.setenv("TOKEN", "abc")
     text = """model = "any"

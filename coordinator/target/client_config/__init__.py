@@ -2,15 +2,23 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import msgspec
 from msgspec import field
 
-from coordinator.target.client_config.documents import SERVER_KEYS, read_document, read_env_file, servers_in
+from coordinator.target.client_config.documents import (
+    SERVER_KEYS,
+    is_opencodes,
+    read_document,
+    read_env_file,
+    servers_in,
+)
 from coordinator.target.client_config.variables import Expander, variable
 from coordinator.target.selection import suggest
 from farm.client import FarmError, Http, Stdio, Target
@@ -20,7 +28,8 @@ from farm.protocol.messages import as_list, as_object
 
 __all__ = ["target_from_config"]
 
-_PROJECT_FOLDERS = (".codex", ".cursor", ".gemini", ".vscode", ".zed")
+_PROJECT_FOLDERS = (".codex", ".cursor", ".gemini", ".opencode", ".vscode", ".zed")
+_PROJECT_FILES = (".mcp.json", "opencode.json", "opencode.jsonc")
 _ONLY_IN_GEMINI = {"excludeTools", "httpUrl", "includeTools", "trust"}
 
 _Scalar = str | int | float | bool
@@ -67,6 +76,8 @@ def target_from_config(path: Path | str, name: str | None = None) -> Target:
         target = _target(entry, path, _expander(path, document, name))
     except (ValueError, FarmError) as error:
         raise FarmError(f"{path}, server {name!r}: {error}") from None
+    if is_opencodes(servers[name]):
+        return replace(target, tool_filter=_opencodes_filter(name, document))
     return replace(target, tool_filter=_tool_filter(entry, document))
 
 
@@ -75,7 +86,13 @@ def _is_enabled(entry: JsonObject) -> bool:
 
 
 def _flattened(entry: object) -> object:
-    """Zed once wrote `command: {path, args, env}`."""
+    """Zed once wrote `command: {path, args, env}`, and OpenCode writes a list."""
+    if isinstance(entry, dict) and isinstance(words := entry.get("command"), list) and words:
+        return entry | {
+            "command": words[0],
+            "args": words[1:],
+            "env": entry.get("environment", entry.get("env")),
+        }
     if isinstance(entry, dict) and isinstance(command := entry.get("command"), dict):
         return entry | command | {"command": command.get("path")}
     return entry
@@ -85,6 +102,8 @@ def _expander(path: Path, document: JsonObject, name: str) -> Expander:
     """Only Gemini CLI expands `$VAR`, and Codex and Zed expand nothing. Elsewhere a `$` may be a password's."""
     folder = path.absolute().parent
     workspace = folder.parent if folder.name.startswith(".") else folder
+    if is_opencodes(servers_in(document)[name]):
+        return Expander("opencode", workspace, folder)
     if any(name in as_object(document.get(key)) for key in ("mcp_servers", "context_servers")):
         return Expander("none", workspace)
     entries = list(map(as_object, as_object(document.get("mcpServers")).values()))
@@ -108,7 +127,8 @@ def _target(entry: _ServerEntry, path: Path, expand: Expander) -> Target:
     if entry.env_file:
         env = read_env_file(workspace / os.path.expanduser(expand(entry.env_file))) | env
     cwd = str(workspace / os.path.expanduser(expand(entry.cwd))) if entry.cwd else None
-    in_project = path.absolute().parent.name in _PROJECT_FOLDERS or path.name == ".mcp.json"
+    in_project = path.absolute().parent.name in _PROJECT_FOLDERS or path.name in _PROJECT_FILES
+    in_project = in_project and workspace.name != "opencode"  # The user's own file.
     if cwd is None and in_project and workspace.resolve() not in (Path.cwd(), Path.home().resolve()):
         cwd = str(workspace)  # Where its editor starts it, so that relative paths hold.
     return Stdio(command, env, cwd)
@@ -137,6 +157,19 @@ def _tool_filter(entry: _ServerEntry, document: JsonObject) -> ToolFilter:
         None if included is None else frozenset(name.partition("(")[0] for name in included),
         frozenset(map(str, excluded + everywhere)),
     )
+
+
+def _opencodes_filter(server: str, document: JsonObject) -> ToolFilter:
+    """Its rules name a tool as `server_tool`."""
+    prefix = re.sub(r"[^\w-]", "_", server) + "_"
+    rules = [(pattern, on is not False) for pattern, on in as_object(document.get("tools")).items()]
+    rules += [
+        (pattern, action != "deny") for pattern, action in as_object(document.get("permission")).items()
+    ]
+    if not any(allowed and pattern.startswith(prefix) for pattern, allowed in rules):
+        # A whole server is switched off to keep it for one agent. Choosing it here switches it on.
+        rules = [rule for rule in rules if not fnmatchcase(f"{prefix}*", rule[0])]
+    return ToolFilter(rules=tuple(rules), prefix=prefix if rules else "")
 
 
 def _text(value: _Scalar) -> str:

@@ -14,7 +14,7 @@ from farm.errors import FarmError
 from farm.jsontext import JsonObject
 from farm.protocol.messages import as_object
 
-SERVER_KEYS = ("context_servers", "mcp_servers", "servers", "mcpServers")
+SERVER_KEYS = ("mcp", "context_servers", "mcp_servers", "servers", "mcpServers")
 
 _MAX_BYTES = 16 << 20
 _AS_EDITORS_ALLOW = rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS
@@ -35,9 +35,18 @@ def _line_at(text: str, byte: int) -> str:
     return f"line {len(text.encode()[: byte + 1].splitlines()) or 1}"
 
 
+def is_opencodes(entry: object) -> bool:
+    fields = as_object(entry)
+    return fields.get("type") == "remote" or isinstance(fields.get("command"), list)
+
+
 def servers_in(document: JsonObject) -> JsonObject:
-    servers = dict(as_object(as_object(document.get("mcp")).get("servers")))
-    for key in SERVER_KEYS:
+    mcp = as_object(document.get("mcp"))
+    # OpenCode's stand directly under `mcp`, where other clients keep settings.
+    servers = {name: entry for name, entry in mcp.items() if is_opencodes(entry)} | as_object(
+        mcp.get("servers")
+    )
+    for key in SERVER_KEYS[1:]:
         servers |= as_object(document.get(key))
     # Claude Code keeps a project's own servers in the user's file, under the project's folder.
     projects = as_object(document.get("projects"))

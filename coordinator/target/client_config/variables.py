@@ -6,15 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from coordinator.reports.files import read_text
 from farm.errors import FarmError
 
 _REFERENCE = re.compile(r"\$\{([^{}]+)\}|\$([A-Za-z_]\w*)")
+_OPENCODE_REFERENCE = re.compile(r"\{(env|file):([^}]+)\}")
+_MAX_FILE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
 class Expander:
-    syntax: Literal["none", "braces", "braces-or-bare"]
+    syntax: Literal["none", "braces", "braces-or-bare", "opencode"]
     workspace: Path
+    folder: Path = Path()
+    """That of the config file."""
 
     def __call__(self, text: str, *, for_a_shell: bool = False) -> str:
         """`for_a_shell` leaves an unset `$VAR` as it is, since the command may be `sh -c`."""
@@ -26,7 +31,16 @@ class Expander:
                 return match[0]
             return variable(match[2])
 
+        if self.syntax == "opencode":
+            return _OPENCODE_REFERENCE.sub(self._env_or_file, text)
         return text if self.syntax == "none" else _REFERENCE.sub(value_of, text)
+
+    def _env_or_file(self, match: re.Match[str]) -> str:
+        if match[1] == "env":
+            return variable(match[2])
+        return read_text(
+            self.folder / os.path.expanduser(match[2]), "referenced file", _MAX_FILE_BYTES
+        ).strip()
 
     def _braced(self, reference: str) -> str:
         known = {"workspaceFolder": str(self.workspace), "workspaceFolderBasename": self.workspace.name}
