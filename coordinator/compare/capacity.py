@@ -51,7 +51,7 @@ def compare_capacities(old: CapacityReport, new: CapacityReport, tolerance_pct: 
             worst_case,
         ),
     ]
-    code, verdict = conclude(changes, tolerance_pct, lacking, len(old_tools - new_tools))
+    code, verdict = conclude(changes, tolerance_pct, lacking, sorted(old_tools - new_tools))
     return Comparison(
         exit_code=int(code),
         verdict=verdict,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from coordinator.reports.common import Exit, RunWarning
 from coordinator.reports.comparison import SERVED, Change, Outcome
+from coordinator.reports.reach import names_of
 from coordinator.reports.storm.report import CapacityReport, StormReport
 from coordinator.reports.text import plural
 
@@ -67,13 +68,15 @@ class Bar:
 
 
 def conclude(
-    changes: Sequence[Change], tolerance_pct: float, lacking: str | None, left_out: int
+    changes: Sequence[Change], tolerance_pct: float, lacking: str | None, left_out: Sequence[str] = ()
 ) -> tuple[Exit, str]:
     """`lacking` says why the comparison cannot pass, if it cannot. `left_out` tools are only in the old run."""
     if worse := [change for change in changes if change.outcome == "worse"]:
         worse.sort(key=lambda change: change.metric.endswith(("_ms", "_rps")))  # Failures explain these.
         more = f", and {len(worse) - 1:,} more" if worse[1:] else ""
         return Exit.FAILED, f"Regression: {worse[0].describe()}{more}."
+    if left_out and not lacking:
+        lacking = f"the new run did not call {names_of(left_out)}, which the server may have lost"
     if lacking:
         return Exit.INCOMPLETE, f"Cannot tell: {lacking}."
     verdict = "No regression was shown."
@@ -83,8 +86,6 @@ def conclude(
         verdict += f" {plural(unclear, 'figure')} looked over {tolerance_pct:g}% worse, but within the noise."
     if few := sum(change.outcome == "too-few-samples" for change in changes):
         verdict += f" {plural(few, 'figure')} had too few samples."
-    if left_out:
-        verdict += f" The new run lacks {plural(left_out, 'tool')}."
     return Exit.PASSED, verdict
 
 

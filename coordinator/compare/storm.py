@@ -68,9 +68,7 @@ def compare_storms(old: StormReport, new: StormReport, tolerance_pct: float) -> 
         changes.append(change := pair.throughput(old, new, alike and whole))
         if change.outcome == "unclear" and Bar(pair.tolerance).looks_worse(change.new or 0, change.old or 0):
             doubtful.append(change)
-    code, verdict = conclude(
-        changes, tolerance_pct, _lacking(old, new, shared, changes, doubtful), len(only_old)
-    )
+    code, verdict = conclude(changes, tolerance_pct, _lacking(old, new, shared, changes, doubtful), only_old)
     return Comparison(
         exit_code=int(code),
         verdict=verdict,

@@ -127,6 +127,7 @@ def test_what_tested_nothing_does_not_pass(baselines):
     cut = replace(whole, run=replace(whole.run, complete=False))
     assert code(whole, cut) == code(cut, whole) == code(refusing, refusing) == 3
     assert code(whole, storm(1, {"other": 5})) == 3
+    assert code(whole, replace(whole, tools=whole.tools[1:])) == 3
 
 
 def test_unlike_runs_are_pointed_out():

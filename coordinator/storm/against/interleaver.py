@@ -92,7 +92,7 @@ class Interleaver:
         }
         changes[:0] = (Change(tool, LISTED, 1, 0, "worse") for tool in sorted((before - after) & wanted))
         tolerance, lacking = self._run.options.tolerance, self._pairs.lacking(changes, self._rows(old))
-        code, verdict = conclude(changes, tolerance, lacking, len(before - after))
+        code, verdict = conclude(changes, tolerance, lacking)
         if old_stop:  # Whatever looks worse beside a server that is gone.
             code, verdict = (
                 Exit.INCOMPLETE,
