@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from coordinator.reports.storm.report import Gate
 from coordinator.scenario.settings import Limits
+from coordinator.storm.merge import Merge
 from farm.client import Kind
 from workers.storm.delta import Drop, Tally
 
@@ -55,6 +56,27 @@ def fails_on_answers(gate: Gate, tally: Tally) -> bool:
         return micros is None or micros / 1000 > gate.limit
     (micros,) = tally.latency.percentiles([_PERCENTILES[gate.name] * tally.successes / tally.latency.count])
     return micros is None or micros / 1000 > gate.limit
+
+
+def hidden_freezes(gate: Gate, tally: Tally, merge: Merge, callers: int) -> str | None:
+    """Why a closed loop cannot pass this gate, if so. A freeze costs it one call for each caller, however long."""
+    silences = [share.ending.silences for share in merge.shares.values() if share.ending]
+    if gate.name not in ("p95_ms", "p99_ms") or not silences or not merge.elapsed_secs:
+        return None
+    limit = gate.limit * 1000
+    # For how long a call that was due would have missed the limit: by the silences, and by this tool's own calls.
+    silent = sum(each.excess_over(limit) for each in silences) / len(silences)
+    waited = tally.latency.excess_over(limit) / callers
+    if waited > 2 * silent:  # Its slow calls held up no others.
+        return None
+    calls = sum(share.count for share in merge.shares.values())
+    frozen_pct = 100 * min(silent, waited * calls / tally.count) / (merge.elapsed_secs * 1e6)
+    if frozen_pct <= 100 - _PERCENTILES[gate.name]:
+        return None
+    return (
+        f"the server froze, so {frozen_pct:.2g}% of calls at a steady rate would have taken over "
+        f"{gate.limit:,.12g} ms; a closed loop hides that, and --rate measures it"
+    )
 
 
 def error_rate_pct(tally: Tally, dropped: int) -> float | None:

@@ -99,8 +99,12 @@ def judge(
     judged += drift_gates
     shut_out = _shut_out(merge, limits)
     withheld = next((gate.note for gate in drift_gates if gate.inconclusive), None)
+    callers = load.users.peak if load.users else load.concurrency or 1
     for place, gate in enumerate(judged):
-        if gate.passed and (why := cut_short or shut_out or unserved.get(gate.tool or "")):
+        if not gate.passed:
+            continue
+        frozen = gate.tool and gates.hidden_freezes(gate, rows[gate.tool], merge, callers)
+        if why := cut_short or shut_out or unserved.get(gate.tool or "") or frozen:
             judged[place], withheld = (
                 replace(gate, passed=False, inconclusive=True, note=why),
                 withheld or why,

@@ -47,6 +47,7 @@ class ClosedLoop(Dispatcher):
             self._retry_sent[caller] = None
         if clock() >= self.end or not caller.start(None):
             self._working -= 1
+            self._crew.recorder.streaks.load_ends = 0
             if not self._working:
                 self._finish()
         elif rested:

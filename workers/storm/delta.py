@@ -240,6 +240,8 @@ class Ending:
     """When the latest call was sent that succeeded, but nearly timed out."""
     look: Failure | None = None
     """What went wrong with a request made after the load, to see whether the server was there."""
+    silences: Histogram = field(default_factory=Histogram)
+    """In a closed loop, the long spans in which calls were in flight and none ended."""
 
 
 @dataclass(slots=True)

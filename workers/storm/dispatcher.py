@@ -6,6 +6,7 @@ from typing import Protocol
 
 from farm.client import Failure, Kind
 from farm.client.transport import clock
+from workers.storm.recorder import Recorder
 from workers.storm.schedule import NANOS
 
 NEVER = 2**62
@@ -28,6 +29,8 @@ class Caller(Protocol):
 
 class Crew(Protocol):
     """Makes the callers of one phase of load, which share one order of turns."""
+
+    recorder: Recorder
 
     def hire(self, dispatcher: "Dispatcher") -> Caller: ...
 

@@ -120,6 +120,10 @@ class Histogram:
         below = _bucket_of(micros - 1)
         return sum(count for bucket, count in self.buckets().items() if bucket > below)
 
+    def excess_over(self, micros: float) -> float:
+        """The sum of what each value has beyond that."""
+        return sum(count * max(0, _lowest_in(bucket) - micros) for bucket, count in self.buckets().items())
+
     def percentiles(self, wanted: Sequence[float], unanswered: int = 0) -> list[int | None]:
         """By nearest rank, at the top of the bucket, so that rounding never flatters.
 

@@ -107,6 +107,7 @@ class Phase:
         gauge, self.recorder.trouble.start = EffortGauge(), start
         self.recorder.stalled_between = self._sessions.stalled_between = gauge.stalled_between
         self._dispatcher = dispatcher = self._new_dispatcher(start, gauge)
+        self.recorder.streaks.load_ends = dispatcher.end
         loading = asyncio.create_task(dispatcher.run())
         if self._stopped:
             dispatcher.stop(grace_secs=0)

@@ -22,7 +22,7 @@ from workers.storm.delta import (
 from workers.storm.gauges import LONG_STALL
 from workers.storm.histogram import EXACT_BELOW
 from workers.storm.journal import Journal, Traceable
-from workers.storm.streaks import Streaks
+from workers.storm.streaks import SHORTEST_SILENCE, Streaks
 from workers.storm.trouble import TroubleLog
 
 _NEARLY = 0.8
@@ -46,7 +46,9 @@ class Recorder:
         self.journal = Journal(rows, redact, logs=logs_calls)
         self.rows = {id(tally): row for row, tally in enumerate(self.tallies)}
         self.timeout_micros = int(timeout_secs * 1e6)
-        self.quick_micros = min(LONG_STALL // 1000, self.timeout_micros // 2)
+        self.quick_micros = min(
+            (LONG_STALL if open_loop else SHORTEST_SILENCE) // 1000, self.timeout_micros // 2
+        )
         """A quicker success needs only its latency recorded and to be noted, which a caller may do itself."""
         self.stalled_between: Callable[[int, int], int] = lambda sent, now: 0
         """Set once the load starts, and with it the gauge that knows."""
@@ -135,6 +137,8 @@ class Recorder:
         tally.latency.record((now - due) // 1000)
         if self._open_loop:
             tally.from_send.record((now - sent) // 1000)
+        else:
+            self.streaks.note_slow_end(sent, now, self.stalled_between)
         if now - due >= LONG_STALL and self.stalled_between(due, now) >= LONG_STALL:
             tally.stalled.record((now - sent) // 1000)
 

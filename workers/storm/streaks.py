@@ -1,11 +1,16 @@
 """Keeping the calls that went wrong last, which show whether a server or a tool has stopped serving."""
 
+import math
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from farm.client import Failure
 from workers.storm.delta import STREAK_KEPT, Ending, Streak, Tally, is_unanswered
+from workers.storm.histogram import Histogram
 from workers.storm.schedule import NANOS
+
+SHORTEST_SILENCE = 25_000_000
+"""In nanoseconds."""
 
 
 class Streaks:
@@ -13,12 +18,23 @@ class Streaks:
 
     def __init__(self, tallies: Sequence[Tally]) -> None:
         self.last_slow = 0
+        self.load_ends: float = math.inf
+        """After that no calls are sent, so a silence is no freeze."""
         self._tallies = tallies
         self._last_refusal = 0
         self._unanswered: deque[int] = deque(maxlen=STREAK_KEPT)
         self._failed: defaultdict[int, deque[int]] = defaultdict(lambda: deque(maxlen=STREAK_KEPT))
         self._latest_kind: dict[int, str] = {}
         self._why_unanswered = ""
+        self._silences, self._last_slow_end = Histogram(), 0
+
+    def note_slow_end(self, sent: int, now: int, stalled_between: Callable[[int, int], int]) -> None:
+        """Quick calls are not told of, so the latest sending that got an answer stands for their ends."""
+        since, self._last_slow_end = max(sent, self._last_slow_end), now
+        if now - since >= SHORTEST_SILENCE and since < self.load_ends:
+            since = max(since, self.last_answered)
+            if (silence := now - since - stalled_between(since, now)) >= SHORTEST_SILENCE:
+                self._silences.record(silence // 1000)
 
     def note_error(self, tally: Tally, kind: str, sent: int) -> None:
         self._failed[id(tally)].append(sent)
@@ -59,4 +75,4 @@ class Streaks:
             if tally.last_success or id(tally) in self._failed
         }
         server = streak(self.last_answered, self._unanswered, self._why_unanswered)
-        return Ending(server, rows, secs(self.last_slow), look)
+        return Ending(server, rows, secs(self.last_slow), look, self._silences)

@@ -17,7 +17,7 @@ class JoinedSlices:
         self._numbers = count(1)
         # A Merge closes a second once every worker has told of it, so each is held until it is whole.
         self._held = {worker: defaultdict[int, Second](Second) for worker in self.merge.shares}
-        self._endings = dict.fromkeys(self.merge.shares, Ending())
+        self._endings = {worker: Ending() for worker in self.merge.shares}
 
     def add(self, worker: int, delta: Delta) -> None:
         """A delta of the slice that is running."""
@@ -64,4 +64,6 @@ def _continued(earlier: Ending, later: Ending, later_began: float) -> Ending:
 
     rows = {row: continued(earlier.rows.get(row, Streak(None)), streak) for row, streak in later.rows.items()}
     last_slow = shifted(later.last_slow) or earlier.last_slow
-    return Ending(continued(earlier.server, later.server), earlier.rows | rows, last_slow, later.look)
+    earlier.silences.add(later.silences)
+    server = continued(earlier.server, later.server)
+    return Ending(server, earlier.rows | rows, last_slow, later.look, earlier.silences)

@@ -53,6 +53,8 @@ class Server:
     faults: tuple[Fault, ...] = ()
     calls_per_second: float = math.inf
     """Past this, calls wait in a queue."""
+    freeze_secs: float = 0
+    """It answers nothing for this long, at the end of every three seconds."""
 
     def worse(self, fault):
         return replace(self, faults=(*self.faults, fault))
@@ -66,6 +68,8 @@ class Server:
                 secs *= fault.slower
                 kind = max(kind, fault.kind, key=[None, *KINDS].index)
         secs += max(0, number / self.calls_per_second - sent)
+        if (until_thaw := 3 - (sent + secs) % 3) < self.freeze_secs:
+            secs += until_thaw
         return (TIMEOUT, "timeout") if kind == "timeout" or secs >= TIMEOUT else (secs, kind)
 
 
@@ -91,6 +95,7 @@ def judged(server, rate, limits):
 
 async def _record(calls, open_loop):
     recorder, second = Recorder(TOOLS, Redactor(), TIMEOUT, open_loop), 0
+    recorder.streaks.load_ends = (1 + SECS) * NANOS
     for ended, sent, row, kind in calls:
         while ended >= second + 1:
             await recorder.seal(second, second := second + 1, Effort(), SessionTally(), None)

@@ -121,6 +121,19 @@ def test_steady_failures_are_no_outage(seed, rate):
     assert conclude(judged(Server(seed, (fault,)), rate, Limits()))[0] == 0, fault
 
 
+@pytest.mark.parametrize("limits", [{"p95_ms": 250}, {"p99_ms": 500}])
+@pytest.mark.parametrize(("secs", "passes"), [(0.1, True), (0.7, False), (1.5, False)])
+def test_a_closed_loop_does_not_pass_through_freezes_that_fail_an_open_loop(secs, passes, limits):
+    results = [conclude(judged(Server(freeze_secs=secs), rate, Limits(limits)))[0] for rate in (100, None)]
+    assert [code == 0 for code in results] == [passes, passes]
+
+
+@pytest.mark.parametrize("seed", range(10 * SCALE))
+def test_rare_slow_calls_that_hold_up_no_others_are_no_freeze(seed):
+    server = Server(seed, (Fault(share=0.02, slower=25),))
+    assert conclude(judged(server, None, Limits({"p95_ms": 150})))[0] == 0
+
+
 def test_a_queue_that_outgrows_the_timeout_is_not_a_server_that_stopped():
     result = judged(Server(calls_per_second=10), 20, Limits({"error_rate_pct": 1}))
     assert conclude(result)[0] == 1 and not result.server_stop
