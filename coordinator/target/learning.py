@@ -32,7 +32,7 @@ async def learn(
     given: Mapping[str, JsonObject],
     *,
     requesters: Mapping[str, Requester] | None = None,
-    wants_variants: bool = False,
+    is_for_load: bool = False,
     secs: float = math.inf,
 ) -> Learned:
     syllabus = Syllabus(
@@ -42,7 +42,7 @@ async def learn(
         error_text=error_text,
         surroundings=surroundings_of(run.target),
         requesters=requesters or {},
-        wants_variants=wants_variants,
+        is_for_load=is_for_load,
         secs=min(secs, run.options.learn_secs),
     )
 
@@ -64,7 +64,7 @@ async def learn_for_storm(
 ) -> Learned:
     """Closes `client` if its server had to be launched again."""
     async with contextlib.aclosing(ClientLine(client, lambda: access.client(run.bearer).connect())) as line:
-        return await learn(run, line, access.error_text, tools, given, wants_variants=True)
+        return await learn(run, line, access.error_text, tools, given, is_for_load=True)
 
 
 def surroundings_of(target: Target) -> Surroundings:

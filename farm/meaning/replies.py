@@ -1,17 +1,23 @@
-"""The one reading of a reply's words, for learning, storms and the fuzzer: is it an error, and is it a rate limit?
+"""The one judge of a reply, for learning, storms and the fuzzer: is it an error, and is it a rate limit?
 
-A reply that is an error says so at its start and is about the call. A log, a search result or an echo
-that merely holds such words is not one.
+It is held against what its tool gave when it worked. With no such evidence, an error must say so at its start
+and be about the call or the server. A log, a search result or an echo that merely holds such words is not one.
 """
 
+import ast
 import re
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 
 from farm import jsontext
 from farm.errors import Failure, FarmError
 from farm.jsontext import Json, JsonObject
+from farm.meaning.trouble import TOO_MANY, tells_of_an_outage, tells_of_nothing, tells_of_trouble
+from farm.meaning.usual import Usual, is_record
+from farm.meaning.words import words
 from farm.protocol.messages import Reply
 
 _LONGEST_JSON = 20_000
@@ -24,6 +30,7 @@ _MATCH_SECS = 0.1
 _RATE_LIMIT = (
     r"rate[ _-]?limit(?:ed\b|s?[ _-]?(?:was |has been )?(?:exceeded|reached|hit)\b)|too many (?:requests|calls)"
     r"|quota (?:exceeded|exhausted)|exceeded (?:your|the) [\w -]{0,30}(?:quota|rate limit)"
+    rf"|{TOO_MANY}"
 )
 # In a reply that is known to be a refusal, less will do.
 _LIMITED = re.compile(
@@ -38,7 +45,8 @@ _THING = r"(?:[\w'\"`./:#@-]+ )"
 _OPENING = re.compile(
     r"(?:❌|⛔|🚫|✗|✘)(?! ?(?:the )?user (?:declined|cancel))"
     r"|[\W_]*(?:"
-    r"(?:\w++ ){0,3}(?<!no )(?<!0 )(?:error|exception|failure|fatal)[\])*]*\s*(?:[:!]|- |-?\d+\s*:|\[|$)"
+    r"(?:\w++ ){0,3}(?<!no )(?<!0 )(?:error|exception|failure|fatal)[\])*]*\s*+"
+    r"(?::(?! ?[-±]?\d+[.,]\d| ?\d+ ?%)|!|- |-?\d+\s*:|\[|$)"
     r"|\[error\]|error (?:(?!handling)\w+ing|in|while|when|during|from|occurred|code)\b"
     r"|(?-i:[\w.]*[a-z](?:Error|Exception))[:(]"
     r"|errors:\s*$|(?:completed|finished) with [1-9]\d* errors?|\S+: error(?::| -) "
@@ -51,7 +59,8 @@ _OPENING = re.compile(
     rf"|(?:access|permission) denied|unauthori[sz]ed\b|forbidden\b|bad request\b|{_RATE_LIMIT}"
     r"|(?:http )?[45]\d\d (?:bad|unauth|forbid|not found|too many|internal server|service unavail|gateway time)"
     r"|(?:please|you must|you need to) (?:provide|specify|supply|set|log ?in|configure|create|call|open)\b"
-    r"|must (?:provide|specify|supply)\b|(?:erreur|fehler|erro|ошибка|错误|錯誤|エラー|오류)\s*[:：]"
+    r"|must (?:provide|specify|supply)\b"
+    r"|(?:erreur|fehler|erro|errore|fout|błąd|hata|ошибка|错误|錯誤|エラー|오류)\s*[:：](?! ?\d+[.,]\d)"
     r")",
     re.IGNORECASE,
 )
@@ -71,6 +80,17 @@ _PREDICATE = re.compile(
 )
 # Every predicate holds one of these, which are quicker to look for.
 _MAY_HOLD_PREDICATE = re.compile(r"n['’o]|exist|required|missing|invalid|out of|must|failed|[^\0-\u2fff]")
+# These are as common in data, such as a policy or a checklist, unless they are said of the call or the server.
+_WEAK = re.compile(
+    r"[❌⛔🚫✗✘]|\W*(?:invalid|unsupported|unrecogni[sz]ed|malformed|illegal|unknown|forbidden) "
+    r"|.{1,200}? (?:(?:cannot|can['’]t|must(?: not)?) \w+|(?:is|are) (?:required|n['’o]t \w+)) \w",
+    re.IGNORECASE,
+)
+_OF_THE_SERVER = re.compile(
+    r"error|fail|not found|n['’o]t exist|key\b|token|credential|auth|config|session|connect|log(?:ged)? ?in|\bfirst\b"
+    r"|provide|specif|argument|param|input|request|\bset\b|^\W*(?:no|not|cannot|could|unable)\b.*$",
+    re.IGNORECASE,
+)
 _REFUSES_A_NAME = re.compile(
     r"not found|n['o]t exist|already exists|n['o]t (?:an? )?(?:valid|allowed|supported)"
 )
@@ -85,6 +105,7 @@ _ZOD_ISSUES = re.compile(
 _LOG_LINE = re.compile(
     r"^\W*(?:\d{1,4}[-:/]\d\d|(?:DEBUG|INFO|WARN|WARNING|ERROR|TRACE|FATAL)\b|\S+:\d+:)", re.I | re.M
 )
+_RECORDED = re.compile(r"\W*(?:\d|\w+ #?\d+\b|\S+:\d+:)")
 _SHOWS_LOGS = re.compile(
     r"(?:^|[_.-])(?:logs?|traces?|errors?|stderr|crash)(?:$|[_.-])|[a-z](?:Logs?|Errors?)\b"
 )
@@ -93,6 +114,7 @@ _COUNT = re.compile(r"\b\d+ (?:failed|passed)\b|^\W*(?:found|showing|results?|\d
 _FLAGS = {"success": False, "ok": False, "succeeded": False, "iserror": True, "is_error": True, "error": True}
 _STATUSES = ("status", "statuscode", "status_code")
 _TELLING = frozenset({*_FLAGS, *_STATUSES, "errors", "message", "result"})
+_TELLING_IN_PYTHON = re.compile(r"'(?:error|errors|success|ok|status)':")
 _BAD_STATUS = re.compile(
     r"error|fail(?:ed|ure)?|[a-z_ ]*not[_ ]found|invalid\w*|denied|[45]\d\d", re.IGNORECASE
 )
@@ -124,6 +146,8 @@ class ErrorText:
     """By tool, a pattern for what it was seen to say about a thing that does not exist."""
     trusted: frozenset[str] = frozenset()
     """Tools whose data was seen to read like an error, and which mark their real errors properly."""
+    usual: dict[str, Usual] = field(default_factory=dict, compare=False, repr=False)
+    """By tool, what it gave when it worked."""
 
     def __post_init__(self) -> None:
         if self.pattern is not None:
@@ -149,11 +173,69 @@ class ErrorText:
             return None
         if tool in self.learned and _found(self.learned[tool], text):
             return text
-        if tool in self.trusted:
+        is_trusted, usual = tool in self.trusted, self.usual.get(tool)
+        if structured and not is_trusted and _is_error_object(structured, sent):
+            return text
+        if usual and usual.has_given(text):
             return None
-        if not (_is_error(text, sent) or (structured and _is_error_object(structured, sent))):
+        if not is_trusted and _is_error(text, sent) and not (sent == {} and may_be_data(text, ())):
+            return None if _SHOWS_LOGS.search(tool) and _LOGGED.match(text) else text
+        if usual and not is_trusted and usual.departs(text, sent):
+            own = _without_echoes(text, sent)
+            if usual.has_lost_its_data(own) and not tells_of_nothing(own):
+                return text
+            is_failing = tells_of_trouble(own)
+        else:
+            is_failing = (not usual or is_trusted or usual.says_little_of(sent)) and is_an_outage(text, sent)
+        return text if is_failing and not _SHOWS_LOGS.search(tool) else None
+
+    def note_success(self, tool: str, text: str, sent: Json = None) -> None:
+        """The first few are enough to know a tool by. With `sent`, they speak only for that one call."""
+        if (usual := self.usual.get(tool)) is None:
+            usual = self.usual[tool] = Usual(sent)
+        if not usual.is_full:
+            usual.note(text)
+
+
+def is_an_outage(text: str, sent: Json) -> bool:
+    """Such words are strong enough for a call that has never given anything else."""
+    if is_record(text) or not tells_of_an_outage(text) or _RECORDED.match(text):
+        return False
+    return tells_of_an_outage(_without_echoes(text, sent))
+
+
+def may_be_data(text: str, about_the_call: Iterable[str]) -> bool:
+    """For a text that reads like an error: its words are weak, and of neither the server nor the call."""
+    first = text[:_LONGEST_SENTENCE].strip().partition("\n")[0]
+    if (
+        not _WEAK.match(first)
+        or is_record(first)
+        or _OF_THE_SERVER.search(first)
+        or tells_of_an_outage(first)
+    ):
+        return False
+    return not any(word in first.lower() for each in about_the_call for word in words(each) if len(word) > 1)
+
+
+def as_data(text: str) -> Json:
+    """The value that it spells as JSON or as Python prints it, or else None."""
+    if len(text) > _LONGEST_JSON or not is_record(text):
+        return None
+    try:
+        return jsontext.loads(text)
+    except ValueError:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return jsontext.loads(jsontext.dumps(ast.literal_eval(text.strip())))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError):
             return None
-        return None if _SHOWS_LOGS.search(tool) and _LOGGED.match(text) else text
+
+
+def _without_echoes(text: str, sent: Json) -> str:
+    for echo in islice(_strings(sent), _MAX_ECHOES):
+        if len(echo) > 3:
+            text = re.sub(re.escape(echo), " ", text, flags=re.I) if echo.lower() in text.lower() else text
+    return text
 
 
 def is_rate_limit(text: str, *, succeeded: bool = False, sent: Json = None) -> bool:
@@ -233,7 +315,8 @@ def _is_error(text: str, sent: Json) -> bool:
         try:
             value = jsontext.loads(text)
         except ValueError:
-            pass
+            if text.startswith("{'") and len(text) <= _LONGEST_SENTENCE and _TELLING_IN_PYTHON.search(text):
+                return _is_error_object(as_data(text), sent)
         else:
             return _is_error_prose(value, sent) if isinstance(value, str) else _is_error_object(value, sent)
     return (not text.startswith("{") and _is_error_prose(text, sent)) or _refuses_odd_name(text, sent)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from farm.jsontext import Json
 from farm.meaning import Effect
-from farm.meaning.replies import may_be_a_miss
+from farm.meaning.replies import is_an_outage, may_be_a_miss
 from farm.meaning.roles import Role
 from farm.schema.values import at, replaced
 from workers.learn.arguments import Argument
@@ -32,8 +32,9 @@ class Witness:
         reads, text = signature.effect is Effect.READS, reply.text
         if attempt.refusal is not None:
             is_data = reads and draft.choices[argument].strong and not text.lstrip().startswith("{")
+            is_data = is_data and not is_an_outage(text, attempt.arguments)
             if is_data and (miss := await self._miss(argument, draft, attempt)).reply and not miss.reply.ok:
-                return self._trust(draft, attempt)
+                return self.trust(draft, attempt)
             return attempt
         if (len(text) > _LONGEST_MISS and not reads) or not (reads or may_be_a_miss(text)):
             return attempt
@@ -73,7 +74,7 @@ class Witness:
         rule = self._session.error_text
         self._session.error_text = replace(rule, learned={**rule.learned, draft.signature.tool.name: pattern})
 
-    def _trust(self, draft: Draft, attempt: Attempt) -> Attempt:
+    def trust(self, draft: Draft, attempt: Attempt) -> Attempt:
         rule, name = self._session.error_text, draft.signature.tool.name
         trusting = replace(rule, trusted=rule.trusted | {name})
         if attempt.reply and trusting.in_reply(attempt.reply, {"name": name}) is None:

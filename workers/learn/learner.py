@@ -11,8 +11,10 @@ from farm.client import Tool
 from farm.jsontext import JsonObject
 from farm.meaning import Effect, clues
 from farm.meaning.profile import nouns_in, things_in
-from farm.meaning.replies import ErrorText
+from farm.meaning.refusals import is_about_the_input
+from farm.meaning.replies import ErrorText, may_be_data
 from farm.meaning.roles import Role
+from farm.protocol.messages import as_object
 from farm.sandbox.refusals import Refusal, explain
 from workers.calls import NAME_PREFIX
 from workers.learn.arguments import Signature
@@ -33,7 +35,7 @@ from workers.learn.resources import shown_values
 from workers.learn.result import Learned, LearnedTool
 from workers.learn.search import TriedDraft, identity, search
 from workers.learn.session import Attempt, LearningSession, Playthrough, Requester
-from workers.learn.variants import working_variants
+from workers.learn.variants import settle_usual, working_variants
 
 _FIRST_TRIES, _MOST_TRIES, _TRIES_IN_ALL = 10, 40, 50
 _MAX_ASKED_FOR = 8
@@ -52,7 +54,7 @@ class Syllabus:
     surroundings: Surroundings = field(default_factory=Surroundings)
     requesters: Mapping[str, Requester] = field(default_factory=dict)
     """For those of `tools` that are really prompts or resource templates."""
-    wants_variants: bool = False
+    is_for_load: bool = False
     secs: float = 60
 
 
@@ -141,9 +143,13 @@ class Learner:
                         await self._study_those_ready()
                 if len(self._knowledge.calls) == known:
                     break
-        for lesson in lessons if self._syllabus.wants_variants else ():
+        for lesson in lessons:
+            if (tried := lesson.tried) and not lesson.reached and _only_sounds_refused(lesson):
+                lesson.tried = replace(tried, attempt=lesson.witness.trust(tried.draft, tried.attempt))
+        for lesson in lessons if self._syllabus.is_for_load else ():
             if lesson.tried and lesson.reached:
                 lesson.variants = await working_variants(lesson.tried, self._syllabus.seed, self._session)
+                await settle_usual(lesson.tried, self._session)
 
     async def _finish(self, learning: "asyncio.Future[None]") -> None:
         secs = self._syllabus.secs
@@ -247,6 +253,7 @@ class Learner:
         attempt = await lesson.witness.judge(draft, await self._session.attempt(lesson.call(draft), played))
         if attempt.refusal is None:
             succeeded_in.append(played)
+            self._session.note_success(lesson.signature.tool.name, attempt)
         return attempt
 
     async def _keep(self, lesson: Lesson, tried: TriedDraft, played: Playthrough) -> None:
@@ -320,6 +327,24 @@ class Learner:
             variants=lesson.variants,
             uses_up_anothers=refusal is None and draft.uses_up_anothers,
         )
+
+
+def _only_sounds_refused(lesson: Lesson) -> bool:
+    """A reader that takes no thing, and that met every input with weak words about none of it."""
+    signature = lesson.signature
+    if signature.effect is not Effect.READS or _references(signature) > sum(
+        each.role is Role.TEXT for each in signature.required
+    ):
+        return False
+    names = [each.name for each in signature.arguments]
+    return not lesson.walls and all(
+        each.reply
+        and each.reply.ok
+        and each.reply.text[:1].isalpha()
+        and not is_about_the_input(each.reply.text[:12])
+        and may_be_data(each.reply.text, [*names, *map(str, as_object(each.arguments).values())])
+        for each in lesson.attempts.values()
+    )
 
 
 def _host_in(walls: Sequence[Refusal]) -> str | None:

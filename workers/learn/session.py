@@ -54,7 +54,7 @@ class LearningSession:
         callees: Mapping[str, Tool | Requester],
         error_text: ErrorText,
     ) -> None:
-        self.line, self.error_text = line, error_text
+        self.line, self.error_text = line, replace(error_text, usual={})
         self.calls, self.secs_at_walls = 0, 0.0
         self.is_stopping = False
         """The next call raises LearningEnded."""
@@ -101,7 +101,12 @@ class LearningSession:
         attempt = await self.attempt(self._knowledge.calls[known].call, played)
         if attempt.refusal is None and attempt.reply:
             played.replies[known] = attempt.reply
+            self.note_success(self._knowledge.calls[known].call.tool, attempt)
         return attempt
+
+    def note_success(self, tool: str, attempt: Attempt) -> None:
+        if attempt.reply:
+            self.error_text.note_success(tool, attempt.reply.text)
 
     async def attempt(self, call: Call, played: Playthrough, same_name: bool = False) -> Attempt:
         if not same_name:

@@ -1,8 +1,10 @@
-"""A tool that takes no thing is called in several ways, so that no cache answers a storm."""
+"""More calls before a storm: in several ways, so that no cache answers it, and alike, to see what varies."""
 
+import time
 from collections.abc import Iterator
 
 from farm.jsontext import JsonObject
+from farm.meaning import Effect
 from farm.meaning.roles import Role
 from farm.schema import SchemaError
 from workers.calls.templates import references
@@ -10,6 +12,7 @@ from workers.learn.search import TriedDraft
 from workers.learn.session import LearningSession
 
 _EXAMPLES = 8
+_REPEATS, _REPEATING_SECS = 3, 0.2
 
 
 async def working_variants(tried: TriedDraft, seed: int, session: LearningSession) -> tuple[JsonObject, ...]:
@@ -22,7 +25,21 @@ async def working_variants(tried: TriedDraft, seed: int, session: LearningSessio
             break
         if attempt.refusal is None:
             working.append(variant)
+            session.note_success(draft.signature.tool.name, attempt)
     return tuple(working)
+
+
+async def settle_usual(tried: TriedDraft, session: LearningSession) -> None:
+    """Repeats a reader's call. If it still works, a later reply of another kind is evidence of a failure."""
+    signature, until = tried.draft.signature, time.monotonic() + _REPEATING_SECS
+    if (usual := session.error_text.usual.get(signature.tool.name)) is None:
+        return
+    while signature.effect is Effect.READS and usual.replies <= _REPEATS and time.monotonic() < until:
+        attempt = await session.call(signature.tool.name, tried.attempt.arguments)
+        if attempt.refusal is not None or attempt.reply is None:
+            break
+        usual.note(attempt.reply.text)
+    usual.is_settled = usual.replies > (1 if usual.all_records else _REPEATS)
 
 
 def _variants(tried: TriedDraft, seed: int) -> Iterator[JsonObject]:

@@ -36,6 +36,7 @@ class TextScreen:
                 return False
             if self._rule.in_text(text, outline, params["name"], params.get("arguments")) is not None:
                 return False
+            self._rule.note_success(params["name"], text, params.get("arguments"))
         if len(content) + len(structured) <= _LONGEST_KEPT:
             # Copies, since each part would keep the whole reply alive.
             self.passed = ResultStatus(result.isError, result.resultType, content.copy(), structured.copy())

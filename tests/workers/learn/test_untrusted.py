@@ -68,7 +68,7 @@ async def learn_from_babble(tools, seed):
         return babble(rng, sent)
 
     server.tools, server.handlers = tools, {tool.name: answer for tool in tools}
-    learned = await server.learn(wants_variants=True)
+    learned = await server.learn(is_for_load=True)
     layout, known = lay_out(learned.tools), {"tag", "n"}
     for call in (*layout.setup, *(call for flow in layout.flows.values() for call in flow), *layout.teardown):
         fill(call.arguments, dict.fromkeys(known, "x").__getitem__)

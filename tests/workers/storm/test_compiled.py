@@ -63,6 +63,7 @@ def test_a_turn_has_one_uuid():
 
 def verdicts(result, **members):
     """Whether it passes, and what is saved: by the compiled step, and by a whole reading."""
+    PLAN.access.error_text.usual.clear()
     params = {"name": "t", "arguments": {}}
     step = FlowStep(0, "tools/call", (params,), **members)
     compiled = CompiledStep(step, PLAN, Tally(), 0)
