@@ -55,6 +55,7 @@ class FuzzFlags(RestartFlags):
     fail_on: Literal["info", "low", "medium", "high"] = flag(
         FUZZING, "The severity that fails the run.", default="high"
     )
+    ignore: list[str] | None = flag(FUZZING, "A rule, or sdk, whose findings pass. Repeatable.", "RULE")
     baseline: Path | None = flag(FUZZING, "An earlier --json report, whose findings pass.", "FILE")
     shared_tool: list[str] | None = flag(
         FUZZING, "Users share its objects on purpose. Repeatable.", "GLOB", option="shared_tools"

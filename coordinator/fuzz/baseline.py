@@ -57,9 +57,15 @@ async def _migrated(stored: Finding, causes: Sequence[Cause], log: FaultLog, run
             for fault in faults
             if _is_set_off(fault, stored) and (unchanged or any(map(fault.symptom.is_like, symptoms)))
         }
-        # It has steps for only one of its faults, but cannot have held more than it was seen times.
-        accepted |= set(members) if (unchanged or shown) and len(members) <= stored.occurrences else shown
+        # It has steps for only one of its faults. Any other needs a sighting that this one does not account for.
+        needed = sum(_sightings(faults) if name in shown else 1 for name, faults in members.items())
+        accepted |= set(members) if (unchanged or shown) and needed <= stored.occurrences else shown
     return accepted
+
+
+def _sightings(faults: Sequence[Fault]) -> int:
+    """A silent crash or hang is counted once for each new trigger, and other faults for each case."""
+    return len(faults) if faults[0].symptom.costly and not faults[0].symptom.signature else 1
 
 
 async def _replayed(stored: Finding, runner: CaseRunner) -> list[Symptom]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
+from dataclasses import replace
 
 import msgspec
 
@@ -67,8 +68,13 @@ class FaultLog:
         `tools` has, for each tool, arguments that it accepted, or None.
         """
         findings = []
-        for cause in self.causes():
+        for cause in self._with_the_sdks_merged(counts.sdk):
             members = self.members(cause)
+            if known_sdk_fault(counts.sdk, cause.id.rule, cause.id.cause):
+                # It is one fault, however many tools a run had the time to show it in.
+                name = fingerprint(cause.id)
+                accepted = accepted if accepted.isdisjoint(members) else {*accepted, name}
+                members = {name: list(cause.faults)}
             new = {name: faults for name, faults in members.items() if name not in accepted}
             occurrences = sum(len(self._faults[each.id]) + counts.sightings[each.id] for each in cause.faults)
             if len(new) in (0, len(members)):
@@ -87,6 +93,16 @@ class FaultLog:
             findings,
             key=lambda f: (f.owner == "sdk", -SEVERITIES.index(f.severity), f.kind, f.where, f.fingerprint),
         )
+
+    def may_hold_a_fault_of_an_sdk(self) -> bool:
+        return any(known_sdk_fault(sdk, each.id.rule, each.id.cause) for each in self.causes() for sdk in Sdk)
+
+    def _with_the_sdks_merged(self, sdk: Sdk | None) -> list[Cause]:
+        merged: dict[FaultId, list[Fault]] = defaultdict(list)
+        for cause in self.causes():
+            is_sdks = known_sdk_fault(sdk, cause.id.rule, cause.id.cause)
+            merged[replace(cause.id, subject=None) if is_sdks else cause.id] += cause.faults
+        return [Cause(*each) for each in merged.items()]
 
     def causes(self) -> list[Cause]:
         if self._grouped is None:

@@ -28,6 +28,8 @@ from coordinator.target.survey import surveying
 from farm.client import FarmError, Http
 from workers.fuzz.contract import (
     ANSWERS,
+    WHICH_SDK,
+    CaseCounts,
     CaseRunner,
     Fault,
     FuzzWorker,
@@ -36,6 +38,7 @@ from workers.fuzz.contract import (
     ServerGone,
     Walls,
     definition_faults,
+    sdk_behind,
     sentinels_among,
 )
 
@@ -43,6 +46,7 @@ __all__ = ["FuzzOptions", "run_fuzz"]
 
 _LEARNING_SHARE = 0.4
 _READ_BACK_SHARE = 0.1
+_NAMING_SECS = 10.0
 
 
 async def run_fuzz(run: Run[FuzzOptions]) -> FuzzReport:
@@ -67,6 +71,7 @@ async def run_fuzz(run: Run[FuzzOptions]) -> FuzzReport:
         async with contextlib.aclosing(runner):
             if await job.learn():
                 await job.sweep(search if own_code else None)
+                await job.name_the_sdk()
             if baseline:
                 job.outcome.accepted = await accepted_by(baseline, run, job.outcome.log, runner)
             for tool, why in Removals.problems([*job.removals, await runner.finish()]).items():
@@ -138,6 +143,15 @@ class _Job:
         if search:
             secs = budget.secs_left + config.access.timeout_secs
             await run.unless_interrupted(confirm_without_agent(runner, outcome.log), secs)
+
+    async def name_the_sdk(self) -> None:
+        """A short run may have sent no case that tells."""
+        outcome = self.outcome
+        outcome.sdk = CaseCounts.total(queue.counts for queue in outcome.work.queues).sdk
+        if outcome.sdk is None and outcome.log.may_hold_a_fault_of_an_sdk():
+            with contextlib.suppress(ServerGone):
+                seen = await self._run.unless_interrupted(self._runner.run(WHICH_SDK), _NAMING_SECS)
+                outcome.sdk = sdk_behind(seen.transcript) if seen else None
 
     def _note_loss(self, why: str, fatal: Fault | None) -> None:
         if fatal:

@@ -7,7 +7,7 @@ from pathlib import Path
 from coordinator.run.options import MAX_SECS, Options, check_range
 from farm.errors import FarmError
 from farm.jsontext import JsonObject
-from workers.fuzz.contract import SEVERITIES, Severity
+from workers.fuzz.contract import RULES, SEVERITIES, Severity
 
 CHECKS = ("arguments", "protocol", "concurrency", "state", "access")
 
@@ -20,6 +20,7 @@ class FuzzOptions(Options):
     iterations: int | None = None
     duration_secs: float | None = None
     fail_on: Severity = "high"
+    ignore: Sequence[str] = ()
     baseline: Path | str | None = None
     watch_secs: float = 0
     restart_wait_secs: float = 15
@@ -46,5 +47,8 @@ class FuzzOptions(Options):
             raise FarmError("--no-guidance needs --instrument, and keeps no --corpus.")
         if self.corpus and not self.instrument:
             raise FarmError("--corpus needs --instrument, which is what finds the inputs to keep.")
+        names = ["sdk", *sorted(name for name, rule in RULES.items() if not rule.is_warning)]
+        if isinstance(self.ignore, str) or not set(self.ignore) <= {"sdk", *RULES}:
+            raise FarmError(f"--ignore takes one of {', '.join(names)} each time, not {self.ignore!r}.")
         if self.fail_on not in SEVERITIES:
             raise FarmError(f"--fail-on takes one of {', '.join(SEVERITIES)}, not {self.fail_on!r}.")

@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
+import msgspec
+
 from coordinator.fuzz.findings import FaultLog
 from coordinator.fuzz.groundwork import Groundwork
 from coordinator.fuzz.options import FuzzOptions
@@ -14,7 +16,7 @@ from coordinator.reports.fuzz.report import FuzzReport, FuzzRun
 from coordinator.reports.reach import Reach
 from coordinator.reports.text import timestamp
 from coordinator.run.context import Run
-from workers.fuzz.contract import RULES, CaseCounts, Store, SubjectPlan
+from workers.fuzz.contract import RULES, CaseCounts, Sdk, Store, SubjectPlan
 
 
 @dataclass(slots=True)
@@ -28,6 +30,7 @@ class FuzzOutcome:
     actors: int = 1
     nodes: int = 1
     ended_early: bool = True
+    sdk: Sdk | None = None
     unchecked: bool = False
     """A check had nothing to work with, and must not pass for that."""
     coverage: Coverage | None = None
@@ -38,6 +41,7 @@ class FuzzOutcome:
 def report_of(run: Run[FuzzOptions], ground: Groundwork, outcome: FuzzOutcome) -> FuzzReport:
     options, server, work = run.options, ground.found.server, outcome.work
     counts = CaseCounts.total(queue.counts for queue in work.queues)
+    counts.sdk = outcome.sdk
     ordinary = dict.fromkeys(ground.tool_names) | {
         plan.subject.name: plan.base for plan in outcome.plans if plan.works and plan.subject.is_tool
     }
@@ -47,7 +51,8 @@ def report_of(run: Run[FuzzOptions], ground: Groundwork, outcome: FuzzOutcome) -
             advice = rule.guidance(server.protocol, server.transport).help
             run.warn(rule.name, f"The server {rule.title}. {advice}")
         else:
-            findings.append(finding)
+            ignored = finding.rule in options.ignore or finding.owner in options.ignore
+            findings.append(msgspec.structs.replace(finding, ignored=ignored))
     evidence = weigh(
         ground.tool_names if "arguments" in options.checks else (),
         work.tools,

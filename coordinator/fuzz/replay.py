@@ -69,7 +69,11 @@ async def _replay(run: Run[FuzzOptions], earlier: FuzzReport) -> FuzzReport:
                         break
                     if symptom:
                         now = {"detail": symptom.detail or symptom.summary, "occurrences": 1}
-                        showing.append(msgspec.structs.replace(finding, **now, confirmed=True, known=False))
+                        showing.append(
+                            msgspec.structs.replace(
+                                finding, **now, confirmed=True, known=False, ignored=False
+                            )
+                        )
                     elif finding.confirmed or _was_fatal(finding, earlier):
                         run.emit(FindingCleared(finding.fingerprint, finding.kind, finding.where))
                     else:
@@ -118,7 +122,7 @@ async def _symptom_of(finding: Finding, runner: CaseRunner, found: Survey) -> Sy
     await runner.keeper.use_agent(finding.needs_instrument)
     is_about_a_call = finding.tool is not None or finding.arguments is not None
     symptoms = await replay.symptoms(
-        lambda symptom: symptom.costly or symptom.rule.name == finding.rule,
+        lambda symptom: symptom.costly or (symptom.rule.name == finding.rule and not symptom.rule.is_warning),
         {tool.name: tool for tool in runner.config.tools if is_about_a_call},
         finding.ordinary_arguments,
     )

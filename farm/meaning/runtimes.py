@@ -20,6 +20,7 @@ SLIPS = word_set("TypeError AttributeError KeyError IndexError NameError Unbound
 LIMITS = word_set("ZeroDivisionError OverflowError RecursionError AssertionError StopIteration RangeError")
 ALARMS = word_set("RuntimeError NotImplementedError")
 
+# SQLSTATE classes 22 and 23 are a database's refusal of a value.
 # No author writes these as a refusal, so they count wherever they stand. A group sharpens the signature.
 _UNMISTAKABLE = {
     "null": r"'NoneType' object has no attribute '(\w+)'|'NoneType' object is not|of type 'NoneType'"
@@ -59,7 +60,7 @@ _UNMISTAKABLE = {
     r"|overflowed its stack|goroutine stack exceeds",
     "encoding": r"codec can't (?:en|de)code|Unicode(?:En|De)codeError|surrogates not allowed|not a char boundary"
     r"|\bURIError\b",
-    "sql": rf"{SQL_PARSER.pattern}|fts5: near|sqlite3\.\w+Error|SQLITE_ERROR|SQLSTATE|SQLException"
+    "sql": rf"{SQL_PARSER.pattern}|fts5: near|sqlite3\.\w+Error|SQLITE_ERROR|SQLSTATE(?!\W{{0,3}}2[23])|SQLException"
     r"|SELECTs to the left and right of UNION|You can only execute one statement|no such column: ",
     "template": r"jinja2\.exceptions|TemplateSyntaxError|/bin/(?:ba)?sh: .*[sS]yntax error",
     "panic": r"\bpanic(?: recovered)?: |\bpanicked (?:at|with)|runtime error: |unwrap\(\)` on an `Err`"
@@ -123,6 +124,8 @@ _SDK_PREAMBLE = re.compile(
     re.I,
 )
 _IN_OWN_WORDS = re.compile(r"(?:Error: )|(?:[A-Z][a-z]* |\{)[^:\n]{0,100}: ")
+_CLAUSE = re.compile(r"[^:：\n]{1,100}(?:: |：)")
+_CLASS_NAME = re.compile(r"[\w.]*(?:\w(?:Error|Exception)|\.error)(?: \[\w+\])?: ")
 _OTHERWISE = re.compile(f"{_NAMED}|{_STACK}", re.M)
 
 
@@ -161,5 +164,11 @@ def escaped_family(text: str) -> str | None:
     if mistake := mistake_in(text):
         return mistake
     preamble = _SDK_PREAMBLE.match(text)
-    opening = _IN_OWN_WORDS.match(text, preamble.end() if preamble else 0)
-    return None if opening and not family_of(opening[0]) else family_of(text)
+    start, family = preamble.end() if preamble else 0, family_of(text)
+    if (opening := _IN_OWN_WORDS.match(text, start)) and not family_of(opening[0]):
+        return None
+    # In any language, a clause before an error about the input that is whole without it.
+    clause = _CLAUSE.match(text, start)
+    if clause and family in _ABOUT_THE_INPUT and not (_CLASS_NAME.match(clause[0]) or family_of(clause[0])):
+        return None if family_of(text[clause.end() :]) == family else family
+    return family

@@ -22,7 +22,7 @@ from workers.fuzz.instrument.own_code import NotInstrumented, find_own_code, run
 from workers.fuzz.instrument.rounds import Allowance, RoundPlanner
 from workers.fuzz.oracles import RULES, Symptom
 from workers.fuzz.oracles.rule import SEVERITIES, Cost, Guidance, Rule, SeenOnce, Severity
-from workers.fuzz.oracles.sdks import Sdk, known_sdk_fault
+from workers.fuzz.oracles.sdks import WHICH_SDK, Sdk, known_sdk_fault, sdk_behind
 from workers.fuzz.oracles.symptom import UNVALIDATED, SourceLine
 from workers.fuzz.oracles.walls import Walls
 from workers.fuzz.planning import Planner, RunnerLine

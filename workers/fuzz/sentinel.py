@@ -13,6 +13,7 @@ from workers.fuzz.cases.parts import Part
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import CHECK, Case, CaseKind, Step
 from workers.fuzz.cases.stores import Store
+from workers.fuzz.execute.transcript import Exchange
 from workers.fuzz.oracles.state import is_broken, no_longer_works
 from workers.fuzz.runner import CaseRunner, Observation
 
@@ -39,7 +40,7 @@ class Sentinel:
     def __init__(self, runner: CaseRunner, steps: Sequence[Step]) -> None:
         self._runner, self._steps = runner, tuple(steps)
         self._writer: SubjectPlan | None = None
-        self._working: tuple[Step, ...] | None = None
+        self._working: dict[str, Exchange] | None = None
         self._since: list[Case] = []
         self._secs = 0.0
 
@@ -56,9 +57,9 @@ class Sentinel:
             reading = Case(self._steps, "state", "an ordinary read")
             if (seen := await self._read(reading)).costly:
                 return reading, seen
-            self._working = tuple(
-                each.step for each in seen.transcript.exchanges if self._runner.served(each)
-            )
+            self._working = {
+                each.step.calls: each for each in seen.transcript.exchanges if self._runner.served(each)
+            }
         played = await self._runner.run(case)
         last = played.transcript.last
         if played.costly:
@@ -69,15 +70,18 @@ class Sentinel:
                 return await self._look(self._writer, self._working) or (case, played)
         return case, played
 
-    async def _look(self, writer: SubjectPlan, working: tuple[Step, ...]) -> tuple[Case, Observation] | None:
+    async def _look(
+        self, writer: SubjectPlan, worked: dict[str, Exchange]
+    ) -> tuple[Case, Observation] | None:
         cases, self._since = self._since, []
+        working = [each.step for each in worked.values()]
         # An ordinary call undoes a setting, but mends no store.
         for first in ((), (*writer.setup, _with(writer.call))):
             seen = await self._read(Case((*first, *working), "state", ""))
             failed = [
                 each
                 for each in seen.transcript.exchanges
-                if each.step in working and is_broken(each, self._runner.served)
+                if each.step in working and is_broken(each, worked[each.step.calls], self._runner.served)
             ]
             if seen.costly or not failed:
                 break

@@ -49,4 +49,5 @@ def _of_finding(report: FuzzReport, finding: Finding) -> JUnitCase:
     if report.fails(finding):
         return JUnitCase(name, "fuzz.findings", failure=finding.description, detail=detail)
     why = "in the baseline" if finding.known else f"below --fail-on {report.run.fail_on}"
+    why = "ignored" if finding.ignored else why
     return JUnitCase(name, "fuzz.findings", skipped=f"{why}: {finding.description}", detail=detail)

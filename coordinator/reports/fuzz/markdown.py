@@ -12,7 +12,7 @@ _MAX_FINDINGS = 200  # GitHub takes 1 MiB.
 def fuzz_markdown(report: FuzzReport) -> bytes:
     rows = [
         (
-            finding.severity + ", known" * finding.known + ", not confirmed" * (not finding.confirmed),
+            ", ".join([finding.severity, *finding.marks]),
             finding.kind,
             finding.where,
             " ".join([finding.description, *(f"({name}: {text})" for name, text in finding.remarks)]),

@@ -52,6 +52,8 @@ class Finding(Record, frozen=True, kw_only=True):
     occurrences: int
     confirmed: bool
     known: bool = False
+    ignored: bool = False
+    """`--ignore` keeps it out of the verdict."""
     steps: tuple[Step, ...] = ()
     ordinary_arguments: Json = None
     """What the tool accepted. With these, `replay` tells a fix from a server that refuses everything."""
@@ -62,6 +64,10 @@ class Finding(Record, frozen=True, kw_only=True):
         return (
             f"{self.subject}{others}" if self.subject else "the SDK" if self.owner == "sdk" else "the server"
         )
+
+    @property
+    def marks(self) -> list[str]:
+        return ["not confirmed"] * (not self.confirmed) + ["known"] * self.known + ["ignored"] * self.ignored
 
     @property
     def remarks(self) -> list[tuple[str, str]]:
@@ -155,7 +161,8 @@ class FuzzReport(Record, frozen=True, kw_only=True):
         return RULES[rule].guidance(self.server.protocol, self.server.transport)
 
     def fails(self, finding: Finding) -> bool:
-        return not finding.known and SEVERITIES.index(finding.severity) >= SEVERITIES.index(self.run.fail_on)
+        is_severe = SEVERITIES.index(finding.severity) >= SEVERITIES.index(self.run.fail_on)
+        return is_severe and not (finding.known or finding.ignored)
 
     @property
     def by_severity(self) -> dict[Severity, int]:
@@ -230,6 +237,8 @@ class FuzzReport(Record, frozen=True, kw_only=True):
             Exit.INCOMPLETE: "Incomplete: see the warnings",
             Exit.PASSED: f"Passed: no new finding of severity {self.run.fail_on}{or_worse}{but * bool(self.untested)}",
         }[self.exit_code]
+        if ignored := sum(finding.ignored for finding in self.findings):
+            verdict += f"; {ignored} ignored"
         unasked = left_out(self.skipped_tools)
         if self.tools:
             return f"{verdict}; {describe_reach(self.reached, len(self.tools), unasked)}"

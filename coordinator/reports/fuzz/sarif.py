@@ -89,4 +89,5 @@ def _result(finding: Finding, rule_index: int, location: Location) -> JsonObject
         # GitHub's action adds primaryLocationLineHash, and warns if it finds another value there.
         "partialFingerprints": {"gauntletFarmFinding/v1": finding.fingerprint},
         "properties": {"kind": finding.kind, "confirmed": finding.confirmed, "known": finding.known},
+        **({"suppressions": [{"kind": "external", "justification": "--ignore"}]} if finding.ignored else {}),
     }

@@ -50,8 +50,7 @@ def fuzz_view(report: FuzzReport, replay_command: Sequence[str] = ()) -> Rendera
 
 
 def _finding(finding: Finding, replay_command: Sequence[str]) -> list[RenderableType]:
-    marks = [finding.fingerprint, f"seen {plural(finding.occurrences, 'time')}"]
-    marks += ["not confirmed"] * (not finding.confirmed) + ["known"] * finding.known
+    marks = [finding.fingerprint, f"seen {plural(finding.occurrences, 'time')}", *finding.marks]
     heading = Text.assemble(
         (finding.severity.upper(), _STYLES[finding.severity]),
         (f" {finding.kind} in {printable(finding.where)}", "bold"),

@@ -8,7 +8,7 @@ import pytest
 from coordinator.fuzz.findings import FaultLog
 from farm.client import Stdio
 from tests.coordinator.fuzz.planted_runs import fuzz
-from tests.support import PYTHON_SDK, TYPESCRIPT_V1, case
+from tests.support import PYTHON_SDK, TYPESCRIPT_V1, case, run
 from workers.fuzz.cases.steps import Case, CaseKind
 from workers.fuzz.oracles import RULES, Symptom
 from workers.fuzz.oracles.symptom import SourceLine
@@ -130,3 +130,51 @@ async def test_what_every_server_on_an_sdk_has_is_the_sdks(command, kind):
     report = await fuzz(Stdio(command), checks=["arguments"], timeout_ms=20_000)
     assert kind in [each.kind for each in report.findings]
     assert {each.owner for each in report.findings} == {"sdk"}, report.findings
+
+
+@pytest.mark.thorough
+async def test_an_sdks_fault_has_one_name_in_a_short_run_and_a_long_one():
+    short, long = [
+        await fuzz(Stdio(PYTHON_SDK), checks=["arguments"], timeout_ms=20_000, **options)
+        for options in ({"tools": ["add"], "iterations": 60}, {})
+    ]
+    few, many = ({(f.owner, f.fingerprint, f.faults) for f in each.findings} for each in (short, long))
+    assert few and few <= many
+
+
+@pytest.mark.thorough
+def test_an_ignored_finding_passes_and_stays_in_every_report(tmp_path):
+    flags = ("fuzz", "--checks", "protocol", "--tool", "echo", "--fail-on", "medium", "--actors", 1)
+    target = ("--stdio", "--", *TYPESCRIPT_V1)
+    formats = [
+        word for name in ("json", "junit", "sarif", "markdown", "html") for word in (f"--{name}", name)
+    ]
+    outcome = run(*flags, "--ignore", "sdk", *formats, *target, cwd=tmp_path)
+    assert outcome.code == 0 and "ignored)" in outcome.stdout
+    marks = {
+        "json": '"ignored": true',
+        "sarif": "suppressions",
+        "junit": "ignored: ",
+        "markdown": ", ignored",
+    }
+    assert all(
+        mark in (tmp_path / name).read_text() for name, mark in (marks | {"html": ">ignored<"}).items()
+    )
+    assert [run(*flags, "--ignore", rule, *target).code for rule in ("crash", "no-such")] == [1, 2]
+
+
+@pytest.mark.thorough
+async def test_an_old_baselines_sightings_of_one_crash_do_not_cover_another(tmp_path):
+    async def crashes(release, **options):
+        return await fuzz(Stdio(case("crashes-on-any-script", release)), checks=["arguments"], **options)
+
+    old = await crashes("old")
+    assert all(each.occurrences > 1 for each in old.findings)
+    baseline = as_released(old, tmp_path / "old")
+    assert [(await crashes(each, baseline=baseline)).exit_code for each in ("old", "new")] == [0, 1]
+
+
+@pytest.mark.thorough
+async def test_a_timed_run_traces_a_crash_that_follows_the_reply():
+    report = await fuzz(Stdio(case("crash-after-reply")), checks=["arguments"], duration_secs=15)
+    assert [(each.tool, each.confirmed) for each in report.findings] == [("get_heatmap", True)]

@@ -53,7 +53,8 @@ async def test_each_fault_of_a_tool_is_one_finding_that_replays(transport, era):
     with planted(transport, "--protocol", ERAS[era], "--tools", tools) as target:
         report = await fuzz(target, checks=["arguments"], timeout_ms=1500)
         replayed = await run_replay(Run(target, FuzzOptions(timeout_ms=1500, allow_writes=True)), report)
-    assert found(report) == sorted((fault.tool, fault.kind) for fault in faults)
+    assert found(report) == sorted((fault.tool, fault.kind) for fault in faults if fault.tool != "make_grid")
+    assert "converts-text" in [warning.code for warning in report.warnings]
     assert all(finding.confirmed for finding in report.findings)
     assert found(replayed) == found(report)
     assert report.never_accepted == ["redeem_code"]
@@ -81,7 +82,7 @@ async def test_protocol_and_concurrency_faults_are_found_side_by_side():
             "stdio",
             "legacy",
         ): "junk-exits-quietly,second-initialize-exits,cancel-replies-twice,string-id-as-number,"
-        "answers-notifications,outlives-stdin,prompt-throws,template-traversal",
+        "answers-notifications,prompt-throws,template-traversal",
         ("stdio", "modern"): "no-result-type,batch-exits,no-params-panics,loses-replies,bad-cursor-throws",
         (
             "http",
@@ -122,7 +123,8 @@ async def test_each_fault_of_the_server_is_one_finding(fault, transport, era):
             target, checks=checks, iterations=40, timeout_ms=2500, watch_secs=2 * fault.name.endswith("-late")
         )
     if fault.kind == "warning":
-        assert (report.findings, [warning.code for warning in report.warnings]) == ([], ["any-origin"])
+        code = {"ignores-origin": "any-origin", "outlives-stdin": "outlives-input"}[fault.name]
+        assert (report.findings, [warning.code for warning in report.warnings]) == ([], [code])
     else:
         assert [finding.kind in (fault.kind, *fault.also) for finding in report.findings] == [True], (
             report.findings

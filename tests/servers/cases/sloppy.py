@@ -55,6 +55,8 @@ class Sloppy(Server):
         return {"contents": [{"uri": uri, "text": "An item"}]}
 
     def respond(self, handler):
+        if "any-session" in HABITS and handler.headers.get("Mcp-Session-Id") == "no-such-session":
+            self.sessions["no-such-session"] = {}  # No MUST forbids it.
         status, message = super().respond(handler)
         return {202: 200, 404: 400}.get(status, status) if "odd-statuses" in HABITS else status, message
 

@@ -67,6 +67,19 @@ def overlap_corrupts():
     )
 
 
+def fine_when_busy():
+    def add_note(text):
+        if not lock.acquire(blocking=False):
+            return "The store is locked, try again. Nothing was saved."
+        time.sleep(0.01)
+        notes.append(text[:80])
+        lock.release()
+        return "Saved"
+
+    server.tool("add_note", add_note, writes=True, text="string")
+    server.tool("list_notes", lambda: json.dumps(notes))
+
+
 def poisoned_by_nul():
     store()
     listing = lambda: reply("Cannot load the notes", True) if any("\0" in each for each in notes) else "Some"  # noqa: E731

@@ -137,7 +137,7 @@ SERVER_FAULTS = (
     ServerFault("deleted-session-lives", "protocol", "use a session after DELETE", HTTP, LEGACY),
     ServerFault("ignores-origin", "warning", "a foreign Origin header", HTTP),
     ServerFault("ignores-header-mismatch", "protocol", "Mcp-Name that is not the body's", HTTP, MODERN),
-    ServerFault("outlives-stdin", "protocol", "close standard input", STDIO),
+    ServerFault("outlives-stdin", "warning", "close standard input", STDIO),
     ServerFault("template-throws", _THROWS, "read planted://users/x"),
     ServerFault("template-traversal", "injection", "read planted://docs/..%2F..%2Fetc%2Fpasswd"),
     ServerFault("prompt-throws", _THROWS, "get the prompt review with an empty code"),

@@ -6,7 +6,8 @@ from farm.client import Bearer, Stdio
 from farm.meaning.runtimes import escaped_family, family_of, mistake_in
 from tests.support import PYTHON_SDK
 from workers.fuzz.cases.steps import Case, Step
-from workers.fuzz.oracles import RULES
+from workers.fuzz.execute.transcript import Exchange, Transcript
+from workers.fuzz.oracles import RULES, Contracts, judge
 from workers.fuzz.oracles.traces import fatal_trace, read_trace
 from workers.fuzz.oracles.wording import headline, without_echoes
 from workers.fuzz.runner import CaseRunner, RunnerConfig
@@ -62,6 +63,10 @@ def test_families(text):
         ("Error executing tool t: embedded null byte", None),
         ('Database error: unrecognized token: "\'"', None),
         ("Error: Unexpected end of JSON input", None),
+        ("error processing request: ERROR: LIMIT must not be negative (SQLSTATE 2201W)", None),
+        ("La base a refusé la valeur (SQLSTATE 23505)", None),
+        ('查询失败：syntax error at or near "x"', None),
+        ("échec de la requête: no such column: x", None),
         ("Invalid settings: maximum recursion depth exceeded", None),
     ],
 )
@@ -170,3 +175,28 @@ async def test_what_the_python_sdk_hides_is_read_from_its_log():
         "output-schema",
         (),
     )
+
+
+RAISED = '  File "/srv/app.py", line 7, in f\n    raise ValueError("division by zero")\nValueError: division by zero\n'
+
+
+@pytest.mark.parametrize(
+    ("words", "arguments", "stderr", "is_a_slip"),
+    [
+        ("division by zero", {"a": 1, "b": 0}, "", False),
+        ("Error: division by zero", {"term": "4 / 0.0"}, "", False),
+        ("Error executing tool t", {"b": 0}, RAISED, False),
+        ("division by zero", {"values": []}, "", True),
+        ("float division by zero", {"b": 0}, "", True),
+        ("Error executing tool t: division by zero", {"b": 0}, "", True),
+        ("division by zero", {"b": 0}, TRACEBACK.format(line=7, divisor="b", words="division by zero"), True),
+        ("sqlite3.OperationalError: no such column: x", {}, "", True),
+    ],
+)
+def test_a_refusal_in_an_exceptions_words_takes_more_evidence(words, arguments, stderr, is_a_slip):
+    message = {"id": 1, "method": "tools/call", "params": {"name": "t", "arguments": arguments}}
+    call = Exchange(Step("request", "tools/call"), message, b"")
+    result = {"content": [{"type": "text", "text": words}], "isError": True}
+    call.take({"jsonrpc": "2.0", "id": 1, "result": result}, b"")
+    symptoms, _ = judge(Transcript("2025-11-25", [call], stderr=stderr), Contracts(()))
+    assert [each.rule.name for each in symptoms] == ["internal-error"] * is_a_slip

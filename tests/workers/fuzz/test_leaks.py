@@ -107,3 +107,17 @@ async def test_the_official_sdks_do_not_leak(command):
     with serving(*command, "--http", 0) as url:
         report = await fuzz(Http(url), checks=["concurrency"], tools=["echo"], timeout_ms=20_000)
     assert report.findings == [] and "leaks-not-checked" not in [warning.code for warning in report.warnings]
+
+
+@pytest.mark.thorough
+@pytest.mark.usefixtures("unhurried")
+@pytest.mark.parametrize(
+    ("name", "kinds", "warnings"),
+    [("bounded-cache", [], []), ("cache-of-pages", [], ["unfilled-cache"]), ("endless-cache", ["leak"], [])],
+)
+async def test_a_cache_is_a_leak_only_if_it_cannot_be_filled(name, kinds, warnings):
+    report = await fuzz(Stdio(case(name)), checks=["concurrency"], timeout_ms=20_000)
+    assert ([each.kind for each in report.findings], [each.code for each in report.warnings]) == (
+        kinds,
+        warnings,
+    )

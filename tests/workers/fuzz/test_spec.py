@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 from farm import jsontext
-from farm.client import Http, Stdio
+from farm.client import Bearer, Http, Stdio, Tool
 from farm.protocol.revisions import REVISIONS
 from tests.coordinator.fuzz.planted_runs import LEGACY, MODERN, found, fuzz
 from tests.support import SERVERS, case, serving
 from workers.fuzz.cases.steps import Step
+from workers.fuzz.execute.session import RawSession
 from workers.fuzz.execute.transcript import Exchange, ServerMessage, Transcript
 from workers.fuzz.oracles import RULES, Contracts, judge
 
@@ -140,7 +141,7 @@ async def test_each_broken_must_is_one_finding():
 
 
 @pytest.mark.parametrize(
-    ("habit", "rules"), [("none", []), ("odd-statuses", ["wrong-http-response", "wrong-refusal"])]
+    ("habit", "rules"), [("any-session", []), ("odd-statuses", ["wrong-http-response", "wrong-refusal"])]
 )
 async def test_statuses_on_http(habit, rules):
     with serving(*SLOPPY, habit, "http") as url:
@@ -186,3 +187,32 @@ def test_every_link_leads_to_a_heading_of_the_specification():
         assert not anchor or anchor in [
             re.sub(r"[`_]", "", each).lower().replace(" ", "-") for each in headings
         ], url
+
+
+@pytest.mark.parametrize(("same_stream", "found"), [(True, ["after the reply"]), (False, [])])
+async def test_progress_is_late_only_behind_the_reply_on_its_own_connection(monkeypatch, same_stream, found):
+    session = RawSession(Http("http://127.0.0.1/mcp", protocol=LEGACY), Bearer(), {})
+    monkeypatch.setattr(session.wire, "send", lambda exchange, headers: None)
+    call = session.request(Step("request", "ping"), {"_meta": {"progressToken": 1}})
+    progress = {"method": "notifications/progress", "params": {"progressToken": 1, "progress": 1}}
+    session.hear(jsontext.dumps({"jsonrpc": "2.0", "id": call.id, "result": {}}), call)
+    session.hear(jsontext.dumps({"jsonrpc": "2.0", **progress}), call if same_stream else None)
+    assert [why for _, why in signatures(LEGACY, notices=session.take_overheard().notices)] == found
+
+
+@pytest.mark.parametrize(
+    ("arguments", "rule"),
+    [
+        ({"n": "1"}, "converts-text"),
+        ({"on": "true"}, "converts-text"),
+        ({"n": "one"}, "accepted-invalid"),
+        ({"n": False}, "accepted-invalid"),
+        ({"n": "1", "on": []}, "accepted-invalid"),
+    ],
+)
+def test_converting_text_is_only_a_warning(arguments, rule):
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}, "on": {"type": "boolean"}}}
+    call = exchange("tools/call", {"result": {"content": []}})
+    call.params = {"name": "t", "arguments": arguments}
+    symptoms, _ = judge(Transcript(LEGACY, [call]), Contracts([Tool("t", schema)]))
+    assert [(each.rule.name, each.rule.is_warning) for each in symptoms] == [(rule, rule == "converts-text")]

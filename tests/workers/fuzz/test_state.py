@@ -43,6 +43,7 @@ async def test_overlapping_writes_that_are_lost_show_again_in_a_replay():
         ("overlap-corrupts", [("stopped-working", "add_note")]),
         ("decodes-each-chunk", [("broken-text", "add_note")]),
         ("fine-by-id", []),
+        ("fine-when-busy", []),
         ("fine-cuts-by-bytes", []),
         ("fine-normalises", []),
     ],
@@ -61,7 +62,7 @@ async def test_a_setting_that_an_ordinary_call_undoes_is_no_loss():
     assert (await rules_of(store("fine-has-a-setting"), "arguments", iterations=20))[0] == []
 
 
-def verdict(kept, view):
+def verdict(kept, view, said=lambda number: "Saved"):
     """For a store that keeps the writes with these numbers, and whose list shows a view of them."""
     exchanges, markers = [], iter(f"gf00000m{number:02}" for number in range(18))
     stored = [f"older {number}" for number in range(5)]
@@ -75,7 +76,8 @@ def verdict(kept, view):
                 Step("request", role=role), {}, b"", wrote="" if role is read else next(markers)
             )
             stored += [exchange.wrote] * bool(exchange.wrote and int(exchange.wrote[-2:]) in kept)
-            exchange.take({"result": {}}, str(view(stored, role)).encode())
+            words = said(int(exchange.wrote[-2:])) if exchange.wrote else ""
+            exchange.take({"result": {"content": [{"text": words}]}}, str(view(stored, role)).encode())
             exchanges.append(exchange)
     return [symptom.signature for symptom in lost_writes(Transcript(LEGACY, exchanges), Contracts(()))]
 
@@ -106,6 +108,42 @@ def test_a_loss_shows_through_a_limit_that_holds_the_writes(limit):
     ],
 )
 def test_a_read_may_refuse_for_too_much_or_nothing(words, broken):
+    assert is_broken(reply(words, isError=True), reply("[]"), Contracts(()).served) is broken
+
+
+def reply(words, **more):
     read = Exchange(Step("request"), {}, b"")
-    read.take({"result": {"content": [{"type": "text", "text": words}], "isError": True}}, b"")
-    assert is_broken(read, Contracts(()).served) is broken
+    read.take({"result": {"content": [{"type": "text", "text": words}], **more}}, b"")
+    return read
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "broken"),
+    [
+        ("499", "512", False),
+        ("Mean squared error: 0.0312", "Mean squared error: 1.5e3", False),
+        ("Fehler: 0 von 12", "Fehler: 3 von 15", False),
+        ("12 notes", "Error: cannot load the notes", True),
+    ],
+)
+def test_a_read_is_judged_against_what_it_gave_when_it_worked(before, now, broken):
+    assert is_broken(reply(now), reply(before), lambda read: False) is broken
+
+
+@pytest.mark.parametrize(
+    ("kept", "other", "lost"),
+    [
+        ("Gespeichert", "Nicht Gespeichert", False),
+        ("已保存", "系统繁忙", False),
+        ('{"id": #}', '{"id": null}', False),
+        ('{"rows": 1}', '{"rows": 0}', False),
+        ("Nota # guardada", "Nota # guardada", True),
+    ],
+)
+def test_a_write_is_acknowledged_only_by_a_reply_like_those_of_the_kept(kept, other, lost):
+    numbers = {0, 1, *range(9, 18)}
+
+    def said(number):
+        return (kept if number in numbers else other).replace("#", str(number))
+
+    assert verdict(numbers, lambda stored, _: stored, said) == ["overlap"] * lost

@@ -25,8 +25,9 @@ from workers.fuzz.execute.transcript import Exchange
 _ROUNDS = 5
 _UNMEASURED_SESSIONS = 20
 _ENOUGH_TO_SEE, _PLENTY_TO_SEE = 200, 2000
-# More than a cache of a usual size holds. The leak must then show again, on the same server.
+# A leak must show again, on the same server. The first time, calls go on until a cache would be full.
 _CALLS_TO_PROVE, _SESSIONS_TO_PROVE, _GROSS_TO_PROVE = 2100, 500, 100
+_CALLS_TO_FILL = 30_000
 _MOST_REPEATS = 50_000
 _MOST_GROWTH_BYTES = 160 << 20
 _MOST_CHILDREN = 50
@@ -49,6 +50,7 @@ class Churn:
         self._step, self._session, self._connect, self._sender = step, session, connect, sender
         self._pid, self._patience = pid, sender.patience
         self._growth = Growth(step, session.revision)
+        self._fills_caches = step.action == "repeat" and not sender.confirming
         self._numbers = itertools.count(time.time_ns())
 
     async def calls(self, params: Json) -> Growth:
@@ -72,7 +74,23 @@ class Churn:
             takes_text = trial.succeeded and not self._sender.access.error_text.in_text(
                 trial.text, sent=trial.params["arguments"]
             )
-        return await self._measure(tree, call, _CALLS_TO_PROVE)
+        growth = await self._measure(tree, call, _CALLS_TO_PROVE)
+        unfilled = growth.leaked_bytes_each and growth.repeats < _CALLS_TO_FILL and self._fills_caches
+        if unfilled and takes_text and await self._stays_level(tree, padded()):
+            return replace(growth, may_be_a_cache=True)
+        return growth
+
+    async def _stays_level(self, tree: ProcessTree, params: Json) -> bool:
+        """While one call is repeated as it is, which adds nothing to a cache."""
+        growth = self._growth
+        repeats = min(growth.repeats // 2, _CALLS_TO_PROVE)
+        for _ in range(repeats):
+            if not _is_answered(await self._ask(self._session, self._step.method, params)):
+                return False
+        with contextlib.suppress(psutil.Error):
+            grown = tree.footprint(0).memory_bytes - growth.footprints[-1].memory_bytes
+            return grown < repeats * growth.recent_bytes_each / 2
+        return False
 
     async def sessions(self) -> Growth:
         if (tree := self._find_processes()) is None:
@@ -127,8 +145,11 @@ class Churn:
         if growth.grown_bytes >= max(_MOST_GROWTH_BYTES, growth.allowance):
             return True
         to_prove = _GROSS_TO_PROVE if growth.is_gross else to_prove
-        if growth.leaked_bytes_each and growth.grown_bytes >= growth.allowance and growth.repeats >= to_prove:
-            return True
+        if growth.leaked_bytes_each and growth.grown_bytes >= growth.allowance:
+            if self._fills_caches:
+                return growth.repeats >= _CALLS_TO_FILL
+            if growth.repeats >= to_prove:
+                return True
         # Memory that the server had to spare hides the start of a leak, all the more after a first run.
         if self._sender.confirming and growth.repeats < 2 * to_prove:
             return False

@@ -39,6 +39,8 @@ class Growth:
     collects_lazily: bool = True
     keeps_sessions: bool = False
     """It refused to delete them, so it may hold each for a while."""
+    may_be_a_cache: bool = False
+    """It grew only with new arguments, and got too few of them to fill a large cache."""
 
     @property
     def repeats(self) -> int:

@@ -110,7 +110,7 @@ class RawSession:
             elif "method" not in message:
                 self._take_reply(message, data, carrier, in_batch=isinstance(value, list))
             else:
-                self._take_notice(message)
+                self._take_notice(message, carrier)
 
     def end(self, exchange: Exchange, failure: Failure | None) -> None:
         if exchange in self._waiting:
@@ -178,10 +178,12 @@ class RawSession:
             unanswered = [exchange for exchange in unanswered if exchange.step.action != "check"]
         return unanswered[0] if unanswered else None
 
-    def _take_notice(self, message: JsonObject) -> None:
+    def _take_notice(self, message: JsonObject, carrier: Exchange | None) -> None:
         about = self._by_progress_token.get(repr(as_object(message.get("params")).get("progressToken")))
-        late = about is not None and about.reply is not None and "task" not in about.result
-        notice = ServerMessage(message, self.revision, about, late)
+        # What comes on two connections has no order.
+        in_order = carrier is about or not self.wire.has_responses
+        late = in_order and about is not None and about.reply is not None and "task" not in about.result
+        notice = ServerMessage(message, self.revision, about, late, carrier)
         if len(self._overheard.notices) < _MAX_NOTICES:
             self._overheard.notices.append(notice)
         if notice.is_request:

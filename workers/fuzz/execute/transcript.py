@@ -181,6 +181,8 @@ class ServerMessage:
     about: Exchange | None = None
     """The request that gave its progress token."""
     after_the_reply: bool = False
+    carrier: Exchange | None = None
+    """The request in whose HTTP response it came."""
 
     @property
     def is_request(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from farm.jsontext import Json, JsonObject
 from farm.protocol.messages import as_text
 from workers.fuzz.execute.transcript import INTERNAL_ERROR_CODE, Exchange, Transcript
-from workers.fuzz.oracles.rule import SeenOnce, protocol_rule
+from workers.fuzz.oracles.rule import SeenOnce, protocol_rule, warning_rule
 from workers.fuzz.oracles.symptom import Contracts, Symptom
 from workers.fuzz.oracles.wording import gist, show, without_echoes
 from workers.fuzz.spec.sections import HTTP, RESPONSES, SHUTDOWN, STDIO
@@ -43,9 +43,9 @@ MALFORMED_REPLY = protocol_rule(
     section=RESPONSES,
     advice='Send "jsonrpc": "2.0" and either a result object or an error with an integer code and a message.',
 )
-OUTLIVES_INPUT = protocol_rule(
+# The specification only says that it should.
+OUTLIVES_INPUT = warning_rule(
     name="outlives-input",
-    severity="low",
     title="kept running after its standard input closed",
     section=SHUTDOWN,
     advice="Exit at the end of standard input.",

@@ -1,9 +1,12 @@
 """Exceptions that the server did not handle, told apart from deliberate refusals."""
 
+import re
 from collections.abc import Callable, Iterator
 
+from farm.jsontext import walk
 from farm.meaning import refusals
 from farm.meaning.runtimes import escaped_family, family_of, mistake_in, without_preamble
+from farm.protocol.revisions import MODERN
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.refusals import WRONG_REFUSAL
 from workers.fuzz.oracles.rule import Rule
@@ -27,6 +30,10 @@ _LONGEST_READ = 3000
 _LONGEST_ERROR_BYTES = 16_384
 _FROM_VALIDATOR = "validation"
 _DELIBERATE_CODES = (-32700, -32600, -32601, -32602)
+ISSUE_IN_PARAMS = re.compile(r'"path": \[\s*"params"')
+"""The TypeScript SDK's refusal of a request, before any tool has seen it."""
+_BY_ZERO = re.compile(r"(?<!float )(?<!integer )(?<!floor )(?<!or )(?:division|modulo) by zero")
+_ZERO = re.compile(r"(?<![\w.])0+(?:\.0*)?(?![\w.])")
 
 
 def unhandled(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
@@ -38,7 +45,7 @@ def unhandled(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]
         if exchange.succeeded:
             symptom = None if evaluates else _caught(exchange, contracts)
         else:
-            symptom = _cut_short(exchange) or _thrown(exchange, transcript.stderr, evaluates)
+            symptom = _cut_short(exchange) or _thrown(exchange, transcript, evaluates)
         if symptom:
             yield symptom
 
@@ -47,7 +54,7 @@ def _caught(exchange: Exchange, contracts: Contracts) -> Symptom | None:
     """A programming error that a catch-all handler passed off as a result."""
     if len(exchange.heard) > _LONGEST_ERROR_BYTES or not contracts.is_error_in_text(exchange):
         return None
-    family = _family(exchange, mistake_in)
+    family = None if _refuses_our_zero(exchange) else _family(exchange, mistake_in)
     return (
         Symptom(INTERNAL_ERROR, family, f"In a successful reply: {headline(exchange.text)}", exchange.text)
         if family
@@ -62,7 +69,7 @@ def _cut_short(exchange: Exchange) -> Symptom | None:
     return Symptom(INTERNAL_ERROR, "", NO_REPLY, f"HTTP {exchange.status} with no reply in it")
 
 
-def _thrown(exchange: Exchange, stderr: str, evaluates_input: bool) -> Symptom | None:
+def _thrown(exchange: Exchange, transcript: Transcript, evaluates_input: bool) -> Symptom | None:
     text = exchange.text
     if refusals.refuses_the_output(text):
         return Symptom(OUTPUT_SCHEMA, "output", "The SDK refused the tool's own output", text)
@@ -75,10 +82,14 @@ def _thrown(exchange: Exchange, stderr: str, evaluates_input: bool) -> Symptom |
     opaque = refusals.is_the_sdks_alone(text)
     if not (family or opaque or exchange.failed_inside):
         return None
-    trace = read_trace(stderr) or (read_trace(text) if "\n" in text else None)
+    trace = read_trace(transcript.stderr) or (read_trace(text) if "\n" in text else None)
     if trace and trace.in_framework and "inconvert_result" in "".join(trace.excerpt.split()):
         return Symptom(OUTPUT_SCHEMA, "output", "The SDK refused the tool's own output", trace.excerpt)
-    if not family and (trace.raised_on_purpose if trace else _is_about_the_input(exchange)):
+    if trace.raised_on_purpose if trace else not family and _is_about_the_input(exchange):
+        return _with_the_wrong_code(exchange)
+    # Before 2026, the Python SDK tells of an exception only by its prefix, and logs nothing.
+    was_thrown = trace or (text.startswith("Error executing tool ") and transcript.revision != MODERN)
+    if not was_thrown and _refuses_our_zero(exchange):
         return _with_the_wrong_code(exchange)
     if trace:
         return trace.symptom(INTERNAL_ERROR)
@@ -86,6 +97,8 @@ def _thrown(exchange: Exchange, stderr: str, evaluates_input: bool) -> Symptom |
     signature = family or ("" if opaque else _signature(without_echoes(text, sent), sent))
     said = f"HTTP {exchange.status}" if exchange.reply is None else str(exchange.error.get("code", ""))
     summary = f"{said} {headline(text)}".strip()
+    if ISSUE_IN_PARAMS.search(text, 0, _LONGEST_READ):
+        return Symptom(INTERNAL_ERROR, "params", summary, text, server_wide=True, from_validator=True)
     return Symptom(INTERNAL_ERROR, signature, summary, text, from_validator=signature == _FROM_VALIDATOR)
 
 
@@ -98,6 +111,14 @@ def _family(exchange: Exchange, read: Callable[[str], str | None]) -> str | None
         family == "key" and not family_of(words) and any(f"'{each}'" in words for each in strings_in(sent))
     )
     return None if quotes_us else family
+
+
+def _refuses_our_zero(exchange: Exchange) -> bool:
+    """Authors write these words too. They are a slip if we sent no zero, as for the mean of an empty list."""
+    if not _BY_ZERO.search(exchange.text, 0, _LONGEST_READ) or "ZeroDivisionError" in exchange.text:
+        return False
+    leaves = (leaf for _, leaf in walk(exchange.params.get("arguments")))
+    return any(leaf == 0 or (isinstance(leaf, str) and _ZERO.search(leaf)) for leaf in leaves)
 
 
 def _is_about_the_input(exchange: Exchange) -> bool:

@@ -20,6 +20,13 @@ LEAK = Rule(
     traceable=False,
     levels_off=True,
 )
+UNFILLED_CACHE = warning_rule(
+    name="unfilled-cache",
+    title="grew with each new argument, as a cache does, and had not levelled off when the probe ended",
+    section=LIFECYCLE,
+    advice="Check that the cache has a limit, or run a soak test.",
+    traceable=False,
+)
 NOT_MEASURED = warning_rule(
     name="leaks-not-checked",
     title="was not checked for leaks, since its memory cannot be measured from here",
@@ -44,6 +51,10 @@ def leaks(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
                 yield Symptom(NOT_MEASURED, "no process", f"The server {NOT_MEASURED.title}")
         elif growth.leaks_children:
             yield Symptom(LEAK, "children", f"{each} leaves a child process behind", _table(growth))
+        elif growth.may_be_a_cache:
+            yield Symptom(
+                UNFILLED_CACHE, "memory", f"{each} with a new argument takes more memory", _table(growth)
+            )
         elif leaked := growth.leaked_bytes_each:
             yield Symptom(
                 LEAK, "memory", f"{each} leaves about {leaked / 1024:,.1f} KiB behind", _table(growth)

@@ -44,7 +44,7 @@ def bad_notices(transcript: Transcript, contracts: Contracts) -> Iterator[Sympto
         each.step.action == "raw" and each.step.expect != "reply" for each in transcript.exchanges
     ):
         return
-    reached: dict[int, float] = {}
+    reached: dict[object, float] = {}
     for notice in transcript.notices:
         method = notice.message["method"]
         if notice.about and notice.about.step.expect != "reply":
@@ -70,14 +70,15 @@ def _flaws_in(notice: ServerMessage) -> list[Flaw]:
     return flaws + list(form.flaws(message) if form else ())
 
 
-def _problem_with_progress(notice: ServerMessage, reached: dict[int, float]) -> str | None:
+def _problem_with_progress(notice: ServerMessage, reached: dict[object, float]) -> str | None:
     if notice.about is None:
         return "for a token that no request gave"
     if notice.after_the_reply:
         return "after the reply"
-    progress, before = as_object(notice.message["params"])["progress"], reached.get(id(notice.about))
+    stream = notice.about, notice.carrier
+    progress, before = as_object(notice.message["params"])["progress"], reached.get(stream)
     if isinstance(progress, int | float):
-        reached[id(notice.about)] = progress
+        reached[stream] = progress
         if before is not None and progress <= before:
             return "that did not rise"
     return None

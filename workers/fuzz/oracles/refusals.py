@@ -46,7 +46,7 @@ HEADER_MISMATCH = protocol_rule(
 )
 DEAD_SESSION = protocol_rule(
     name="dead-session",
-    title="served a session that is deleted or unknown",
+    title="served a session that it had deleted",
     section=sections.SESSIONS,
     advice="Answer with HTTP 404. To keep sessions alive, refuse the DELETE with 405.",
 )
@@ -94,8 +94,8 @@ _REPLY_TYPES = ("application/json", "text/event-stream")
 def forbidden_requests(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
     for exchange in transcript.exchanges:
         rule = _FORBIDDING.get(exchange.step.forbidden_by)
-        # A server that keeps no sessions has none to refuse.
-        if rule is None or (rule is DEAD_SESSION and not exchange.in_session):
+        # Only a session that it issued, and ended, must be refused.
+        if rule is None or (rule is DEAD_SESSION and (exchange.step.headers or not exchange.in_session)):
             continue
         if exchange.succeeded:
             yield from _served(rule, exchange)
@@ -133,7 +133,7 @@ def _due(rule: Rule, exchange: Exchange, revision: str) -> _Due | None:
     if rule is UNKNOWN_METHOD:
         # The specification itself tells clients to expect either code of these revisions.
         return _Due("An unknown method", None, (-32601, -32602))
-    if rule is DEAD_SESSION and not exchange.step.headers:
+    if rule is DEAD_SESSION:
         return _Due("A request in a deleted session", 404)
     return _Due("An unknown version", 400) if rule is UNKNOWN_VERSION and exchange.step.headers else None
 

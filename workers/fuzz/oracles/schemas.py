@@ -9,7 +9,7 @@ from farm.protocol.revisions import REVISIONS
 from farm.schema import Schema, Violation
 from farm.schema.values import Path, at, pointer, replaced
 from workers.fuzz.execute.transcript import Transcript
-from workers.fuzz.oracles.rule import Rule
+from workers.fuzz.oracles.rule import Rule, warning_rule
 from workers.fuzz.oracles.symptom import UNVALIDATED, Contracts, Symptom
 from workers.fuzz.spec.sections import OUTPUT_SCHEMAS, TOOL_SECURITY
 
@@ -30,6 +30,14 @@ ACCEPTED_INVALID = Rule(
     advice="Validate strictly against inputSchema, or publish what is really accepted.",
     needs_the_tool=True,
 )
+# Models often quote numbers, so many servers do this on purpose.
+CONVERTS_TEXT = warning_rule(
+    name="converts-text",
+    title='accepts text where its schema asks for another type, such as "1" for a number',
+    section=TOOL_SECURITY,
+    advice="Unless that is meant, validate strictly against inputSchema.",
+    needs_the_tool=True,
+)
 
 _WITH_OUTPUT_SCHEMAS = REVISIONS[: REVISIONS.index("2025-06-18") + 1]
 _CONVERTIBLE = re.compile(
@@ -38,6 +46,7 @@ _CONVERTIBLE = re.compile(
 _SHAPE_KEYWORDS = ("type", "required", "anyOf", "oneOf")
 _MOST_PLACES = 12
 LENIENT = "lenient"
+_CONVERTED = "converted"
 
 
 def broken_output(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
@@ -62,15 +71,17 @@ def accepted_invalid(transcript: Transcript, contracts: Contracts) -> Iterator[S
         if not isinstance(arguments, dict):
             continue
         violations = [v for v in contract.input.violations(arguments) if _is_beyond_doubt(v, arguments)]
-        if violations and not contracts.is_error_in_text(exchange):
-            signature = _laxity(violations[0], arguments, contract.input)
-            yield Symptom(
-                ACCEPTED_INVALID,
-                signature,
-                f"Accepted although {_describe(violations[0])}",
-                _describe_all(violations),
-                systemic=signature != "input",
-            )
+        if not violations or contracts.is_error_in_text(exchange):
+            continue
+        laxities = [(_laxity(each, arguments, contract.input), each) for each in violations[:_MOST_PLACES]]
+        signature, violation = min(laxities, key=lambda each: each[0] == _CONVERTED)
+        yield Symptom(
+            CONVERTS_TEXT if signature == _CONVERTED else ACCEPTED_INVALID,
+            signature,
+            f"Accepted although {_describe(violation)}",
+            _describe_all(violations),
+            systemic=signature != "input",
+        )
 
 
 def _laxity(violation: Violation, arguments: Json, schema: Schema) -> str:
@@ -81,13 +92,17 @@ def _laxity(violation: Violation, arguments: Json, schema: Schema) -> str:
     if violation.keyword not in _SHAPE_KEYWORDS:
         return "input"
     if _is_convertible(value):
-        return LENIENT
+        return _conversion_of(value)
     if violation.keyword in ("type", "required"):
         return UNVALIDATED
     # A union's violation does not say which of its members is at fault.
     places = islice(_convertible_places(value, violation.path), _MOST_PLACES)
-    converted = (replaced(arguments, place, plain) for place in places for plain in (1, True))
-    return LENIENT if any(map(schema.is_valid, converted)) else "input"
+    mended = (p for p in places if any(schema.is_valid(replaced(arguments, p, plain)) for plain in (1, True)))
+    return next((_conversion_of(at(arguments, place)) for place in mended), "input")
+
+
+def _conversion_of(value: Json) -> str:
+    return _CONVERTED if isinstance(value, str) else LENIENT
 
 
 def _is_convertible(value: Json) -> bool:

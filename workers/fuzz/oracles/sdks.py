@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
+from workers.fuzz.cases.steps import Case, Step
 from workers.fuzz.execute.transcript import Transcript
-from workers.fuzz.oracles.exceptions import INTERNAL_ERROR
+from workers.fuzz.oracles.exceptions import INTERNAL_ERROR, ISSUE_IN_PARAMS
 from workers.fuzz.oracles.rule import Rule
 from workers.fuzz.oracles.schemas import ACCEPTED_INVALID, LENIENT
 from workers.fuzz.oracles.survival import UNANSWERED_REQUEST, UNREAD
@@ -15,7 +16,7 @@ class Sdk(Enum):
     """Each by how it refuses malformed `params`, which no server's own code gets to see."""
 
     PYTHON = re.compile(r"Invalid request parameters$")
-    TYPESCRIPT = re.compile(r'"path": \[\s*"params"')
+    TYPESCRIPT = ISSUE_IN_PARAMS
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,8 @@ _KNOWN = (
     SdkFault(Sdk.TYPESCRIPT, INTERNAL_ERROR, "params", "@modelcontextprotocol/server 2.0.0"),
     SdkFault(Sdk.TYPESCRIPT, ACCEPTED_INVALID, LENIENT),
 )
+
+WHICH_SDK = Case((Step("request", "tools/call", {"name": "gauntlet_no_such_tool", "arguments": 7}),), "", "")
 
 
 def sdk_behind(transcript: Transcript) -> Sdk | None:

@@ -9,6 +9,7 @@ from workers.fuzz.cases.parts import SCRIPTS, Part
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.rule import Rule
 from workers.fuzz.oracles.symptom import Contracts, Symptom
+from workers.fuzz.oracles.wording import resembles
 from workers.fuzz.spec.sections import TOOL_ERRORS
 
 _rule = partial(
@@ -54,10 +55,7 @@ def lost_writes(transcript: Transcript, contracts: Contracts) -> Iterator[Sympto
     """Caches, limits on a list and late indexes hide writes too, but not from between others that show."""
     if not (last_reads := transcript.in_role(Part.LAST_READ)):
         return
-    first, overlapping, later = (
-        [each.wrote for each in transcript.in_role(role) if contracts.served(each)]
-        for role in (Part.FIRST_WRITE, Part.OVERLAPPING_WRITE, Part.LATER_WRITE)
-    )
+    first, overlapping, later = _acknowledged(transcript, contracts)
     written = first + overlapping + later
     at_first, between, at_last = (
         markers_in(transcript.in_role(role), written)
@@ -66,8 +64,10 @@ def lost_writes(transcript: Transcript, contracts: Contracts) -> Iterator[Sympto
     if len(first) < 2 or at_first != first:
         return  # It keeps only the latest, or this is no way to read them.
     tool = transcript.in_role(Part.FIRST_WRITE)[0].step.calls
+    worked = transcript.in_role(Part.FIRST_READ)[0]
     if all(
-        is_broken(each, contracts.served) for each in (*transcript.in_role(Part.MIDDLE_READ), *last_reads)
+        is_broken(each, worked, contracts.served) and not markers_in([each], written)
+        for each in (*transcript.in_role(Part.MIDDLE_READ), *last_reads)
     ):
         summary = f"After overlapping calls of {tool}, {last_reads[0].step.calls} fails: {last_reads[0].text}"
         yield Symptom(STOPPED_WORKING, "overlap", summary, last_reads[0].text)
@@ -86,6 +86,15 @@ def lost_writes(transcript: Transcript, contracts: Contracts) -> Iterator[Sympto
         yield Symptom(LOST_WRITE, "in turn", summary, f"{detail} Earlier and later ones are there.")
 
 
+def _acknowledged(transcript: Transcript, contracts: Contracts) -> list[list[str]]:
+    """The markers of each round of writes. A reply is a promise only if it is like those of writes that were kept."""
+    roles = Part.FIRST_WRITE, Part.OVERLAPPING_WRITE, Part.LATER_WRITE
+    rounds = [list(filter(contracts.served, transcript.in_role(role))) for role in roles]
+    reads = [each for each in transcript.exchanges if not each.wrote]
+    kept = [each.words for writes in rounds for each in writes if markers_in(reads, [each.wrote])]
+    return [[each.wrote for each in writes if kept and resembles(each.words, kept)] for writes in rounds]
+
+
 def broken_text(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
     for exchange in transcript.in_role(Part.LONG_TEXT):
         if exchange.succeeded and (found := _BROKEN.search(_unescaped(exchange.text))):
@@ -101,7 +110,11 @@ def stopped_working(transcript: Transcript, contracts: Contracts) -> Iterator[Sy
             for each in transcript.in_role(Part.SHOULD_STILL_WORK)
             if each.step.calls == before.step.calls
         ]
-        if contracts.served(before) and after and all(is_broken(each, contracts.served) for each in after):
+        if (
+            contracts.served(before)
+            and after
+            and all(is_broken(each, before, contracts.served) for each in after)
+        ):
             yield no_longer_works(after[-1])
 
 
@@ -110,7 +123,10 @@ def no_longer_works(exchange: Exchange) -> Symptom:
     return Symptom(STOPPED_WORKING, "after a call", summary, exchange.text)
 
 
-def is_broken(read: Exchange, served: Callable[[Exchange], bool]) -> bool:
+def is_broken(read: Exchange, worked: Exchange, served: Callable[[Exchange], bool]) -> bool:
+    """Data that has only varied since the same call `worked` is no failure, however it sounds."""
+    if read.succeeded and resembles(read.words, [worked.words]):
+        return False
     answered = read.reply is not None or read.failed_inside
     return answered and not (read.blocked or served(read) or has_too_much_or_nothing(read.text))
 

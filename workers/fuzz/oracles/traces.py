@@ -114,7 +114,9 @@ def _one_python_trace(text: str) -> Trace | None:
     frame = (own or frames)[-1]
     words = re.sub(r"^(\s*[\w.]+)\n\s*(?=\w*Error)", r"\1", text[end:]).split("\n\n")[0]
     headline = re.sub(r" \[type=\w+, input_value.*", "", " ".join(words.split()))
-    deliberate = frame is frames[-1] and bool(own and _RAISE.search(text[:end])) and not mistake_in(headline)
+    # Words that stand in the source are the author's, whatever they sound like.
+    is_its_own = not mistake_in(headline) or "".join(headline.split(": ", 1)[-1].split()) in frame.code
+    deliberate = frame is frames[-1] and bool(own and _RAISE.search(text[:end])) and is_its_own
     location = SourceLine(frame.file, int(frame.line)) if own else None
     return Trace(f"at {frame.code[:160]}", headline, _unindented(text), not own, location, deliberate)
 

@@ -83,7 +83,7 @@ def ended_sessions(context: ProbeContext) -> Iterator[Case]:
         return
     delete = Step("delete", session=1)
     late = Step("request", "tools/list", session=1, expect="anything", forbidden_by="dead-session")
-    unknown = replace(late, headers=(("Mcp-Session-Id", "no-such-session"),))
+    unknown = replace(late, forbidden_by="", headers=(("Mcp-Session-Id", "no-such-session"),))
     yield probe("session", "a session that does not exist", *_OPEN, unknown)
     watch = _wait(_AFTERMATH_SECS + context.watch_secs)
     yield probe("session", "a request in a deleted session", *_OPEN, delete, late, delete, watch)
