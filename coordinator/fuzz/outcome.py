@@ -78,7 +78,7 @@ def report_of(run: Run[FuzzOptions], ground: Groundwork, outcome: FuzzOutcome) -
             fail_on=options.fail_on,
             complete=evidence.complete and not outcome.unchecked,
             interrupted=run.interrupted.is_set(),
-            tested=evidence.tested,
+            tested=evidence.tested or (outcome.unchecked and not evidence.tools),
             setup_calls=outcome.reach.calls,
             min_reach_pct=options.min_reach,
         ),

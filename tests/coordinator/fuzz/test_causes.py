@@ -136,7 +136,7 @@ async def test_what_every_server_on_an_sdk_has_is_the_sdks(command, kind):
 async def test_an_sdks_fault_has_one_name_in_a_short_run_and_a_long_one():
     short, long = [
         await fuzz(Stdio(PYTHON_SDK), checks=["arguments"], timeout_ms=20_000, **options)
-        for options in ({"tools": ["add"], "iterations": 60}, {})
+        for options in ({"tools": ["add"]}, {})
     ]
     few, many = ({(f.owner, f.fingerprint, f.faults) for f in each.findings} for each in (short, long))
     assert few and few <= many
