@@ -44,7 +44,7 @@ async def find_start(
     for subject in subjects:
         await asyncio.sleep(0)
         plans[subject.label] = planner.draft(subject, {**learned.tools, **given})
-    known = Reach.of(learned)
+    known = Reach.of(learned).knowing(tools)
     reached, why_not = set(known.reached), dict(known.why_not)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(deadline - time.monotonic() if math.isfinite(secs) else None):

@@ -73,18 +73,17 @@ def _tool_row(name: str, queue: CaseQueue | None, timed: bool, reach: Reach) -> 
     untested = _too_few_judged(counts) or (None if counts.succeeded else "it never accepted a call")
     if queue is None or queue.is_short(timed):
         untested = f"the run ended after {plural(counts.cases, 'case')} of it"
-    reached = (counts.succeeded > 0 or name in reach.reached) and name not in reach.blocked
+    reached = reach.is_reached(name, counts.succeeded > 0)
     why_not = None if reached else reach.why_not.get(name) or untested
     return ToolRow(name, counts.cases, counts.succeeded, counts.skipped, unjudged, untested, reached, why_not)
 
 
 def _not_reached(rows: Sequence[ToolRow], reach: Reach) -> Iterator[tuple[str, str]]:
     for row in [row for row in rows if row.cases and not row.reached][:_MOST_WARNED]:
-        advice = f"Give it one that works, with --args '{row.tool}={{...}}' or a scenario. It said:"
         what = (
             f"{row.tool} was not reached:"
             if row.tool in reach.blocked
-            else f"No call to {row.tool} succeeded. {advice}"
+            else f"No call to {row.tool} succeeded.{reach.advice(row.tool)} It said:"
         )
         yield "not-reached", f"{what} {row.why_not}"
 

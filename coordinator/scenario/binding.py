@@ -73,7 +73,7 @@ def _check_leave(scenario: Scenario, run: Run[Options], found: Survey, mistakes:
                 tool.name, "it is given a file to save to, or a statement that writes", ALLOW_WRITES
             )
         if skipped:
-            how = f" Give {skipped.needs}, or make these calls your own by deleting `generated: true`."
+            how = f" Give {skipped.needs}, or make these calls your own by setting `generated: false` in the file."
             problem = f"{quote(tool.name)} cannot be called: {skipped.reason}.{how * bool(skipped.needs)}"
             mistakes.add(step.node["tool"].place, problem)
 

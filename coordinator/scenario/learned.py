@@ -9,9 +9,8 @@ from workers.learn.result import Learned
 
 def learned_scenario(learned: Learned) -> JsonObject:
     """Of the tools that were reached. A flow has no name, so that its rows are its tools'."""
-    layout = lay_out(
-        {name: tool for name, tool in learned.tools.items() if tool.reached and not tool.uses_up_anothers}
-    )
+    fit = {name: tool for name, tool in learned.tools.items() if not (tool.uses_up_anothers or tool.breaks)}
+    layout = lay_out({name: tool for name, tool in fit.items() if tool.reached})
 
     def entry(call: Call) -> JsonObject:
         members = {"tool": call.tool, "args": written(call.arguments), "save": dict(call.save)}

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from coordinator.reports.files import read_text
 from coordinator.run.options import MAX_SECS
 from coordinator.scenario.answers import read_answers
 from coordinator.scenario.conform import conform
-from coordinator.scenario.document import YamlNode, read_document
+from coordinator.scenario.document import MAX_BYTES, YamlNode, read_document
 from coordinator.scenario.feeds import Column, read_feed
 from coordinator.scenario.format import TARGETS, CallEntry, Entry, Gates, ScenarioFile
 from coordinator.scenario.mistakes import Mistakes, Place, ScenarioError, nearest, quote
@@ -29,6 +30,8 @@ LIST_METHODS = {
     "prompts": "prompts/list",
 }
 _FLOW_KEYS = ("steps", "name", "weight", "think_ms", "gates")
+
+_UNMARKED_HEAD = re.compile(r"# (?:A scenario for|Calls that) .* Run (?:it|them) with: gauntlet-farm storm")
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,10 +102,15 @@ def read_scenario(path: Path | str, identities: Path | None = None) -> Scenario:
         identities=identities,
         setup=setup,
         teardown=teardown,
-        generated=file.generated,
+        generated=file.generated or ("generated" not in root.keys and _was_generated_unmarked(path)),
     )
     mistakes.raise_any()
     return scenario
+
+
+def _was_generated_unmarked(path: Path) -> bool:
+    """Release 0.1 wrote no `generated: true`, and only it opened a file with these words."""
+    return _UNMARKED_HEAD.match(read_text(path, "scenario", MAX_BYTES)) is not None
 
 
 def _once_steps(

@@ -16,7 +16,7 @@ _PLAIN_NAME = re.compile(r"(?!(?i:null|true|false)$)[A-Za-z_][A-Za-z0-9_.-]*")
 
 _MARK = "generated: true  # Delete this line to let these calls write outside a sandbox."
 _HEAD = """\
-# A scenario for {server}. Run it with: gauntlet-farm storm --scenario FILE ...
+# A scenario for {server}. To run it: gauntlet-farm storm --scenario FILE ...
 # A call with no args gets generated ones. A call can also have:
 #   weight: 5                    its share of the turns (default 1)
 #   think_ms: [50, 200]          a pause after it
@@ -25,7 +25,7 @@ _HEAD = """\
 format: 1"""
 
 _LEARNED_HEAD = """\
-# Calls that {server} carried out. Run them with: gauntlet-farm storm --scenario FILE ..., or with fuzz.
+# Calls that {server} carried out. To run them: gauntlet-farm storm --scenario FILE ..., or with fuzz.
 # setup is made once in each session. ${{tag}} is new in each session, and ${{n}} in each turn.
 format: 1"""
 

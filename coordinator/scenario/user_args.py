@@ -43,7 +43,11 @@ def personalize(
         return replace(flow, steps=(replace(step, variants=(variant,), templated=True),))
 
     names = set(references(templates))
-    records = tuple({name: _cell(name, identity) for name in names} for identity in identities)
+    learned: Sequence[JsonObject] = traffic.feeds.get(USER) or [{}] * len(identities)
+    records = tuple(
+        record | {name: _cell(name, identity) for name in names}
+        for record, identity in zip(learned, identities, strict=True)
+    )
     return replace(traffic, flows=tuple(map(personal, traffic.flows)), feeds={**traffic.feeds, USER: records})
 
 

@@ -62,7 +62,7 @@ def tool_rows(rows: Mapping[str, Tally], secs: float, reach: Reach) -> list[Row]
     """Each with whether it was reached."""
     found = []
     for name, tally in rows.items():
-        reached = tally.successes > 0 or name in reach.reached
+        reached = reach.is_reached(name, tally.successes > 0)
         samples = (tally.samples.get(kind) for kind, _ in tally.errors.most_common())
         why_not = reach.why_not.get(name) or next(filter(None, samples), "no call to it ended")
         row = row_of(name, tally, secs)

@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
 
 from coordinator.reports.common import SkippedTool
-from coordinator.reports.reach import USES_UP_ANOTHERS, Reach
+from coordinator.reports.reach import Reach, why_unfit
 from coordinator.run.context import Run
 from coordinator.run.options import Options
 from coordinator.scenario import Scenario, bind_scenario
 from coordinator.scenario.settings import Limits
+from coordinator.storm.each_identity import learn_as_each
 from coordinator.storm.gates import ERROR_RATE, FIRST_PROGRESS
 from coordinator.storm.options import TrafficOptions
 from coordinator.storm.serving import serving
@@ -18,6 +19,7 @@ from coordinator.target.learning import learn_for_storm
 from coordinator.target.selection import Selection, announce, require_tools, select_tools
 from coordinator.target.survey import Survey, surveying
 from farm.client import Client, FarmError, Stdio, Tool
+from workers.identity import USER
 from workers.learn.result import Learned
 from workers.storm.plan import Plan, Traffic
 from workers.storm.schedule import Schedule, Stage
@@ -61,6 +63,7 @@ async def plan_storm(
         else:
             traffic, skipped, learned, reach = await _every_tool(run, options, offered, client)
             access = replace(access, error_text=learned.error_text)
+        reach = reach.knowing(found.tools)
         # A sandboxed server that is launched again has the user's files as they were before learning.
         was_changed = run.target.launch and run.target.launch.sandbox and reach.calls
         is_fit = (
@@ -98,16 +101,18 @@ async def _every_tool(
     learned = Learned({}, found.access.error_text, 0)
     if options.learns and not options.args.keys() >= {tool.name for tool in selection.tools}:
         learned = await learn_for_storm(run, found.access, client, selection.tools, options.args)
+    learned, records = await learn_as_each(run, found.access, selection.tools, options.args, learned)
     unfit = {
-        name: SkippedTool(
-            name, tool.why_not or USES_UP_ANOTHERS, tool.blocked and f"--allow-host {tool.blocked}"
-        )
+        name: SkippedTool(name, why_unfit(tool), tool.blocked and f"--allow-host {tool.blocked}")
         for name, tool in learned.tools.items()
-        if tool.blocked or (tool.uses_up_anothers and not options.tools)
+        if tool.blocked
+        or (tool.uses_up_anothers and not options.tools)
+        or (tool.breaks and name not in options.args)
     }
     tools = [tool for tool in selection.tools if tool.name not in unfit]
     loadable = {name: tool for name, tool in learned.tools.items() if name not in unfit}
     skipped = [*selection.skipped, *unfit.values()]
     require_tools(found, Selection(tools, skipped))
     traffic = await tools_in_turn(run, tools, options.args, loadable)
+    traffic = replace(traffic, feeds={USER: records} if records else {})
     return traffic, skipped, learned, Reach.of(learned, skipped)

@@ -111,7 +111,7 @@ def judge(
             )
 
     found = [
-        *warnings.about_calls(rows, total, merge),
+        *warnings.about_calls(rows, total, merge, reach),
         *our_warnings,
         *warnings.about_sessions(merge),
     ]
@@ -159,7 +159,7 @@ def _reached(plan: Plan, rows: Mapping[str, Tally], reach: Reach) -> dict[str, b
     for step in (step for flow in plan.traffic.flows for step in flow.steps if step.method == "tools/call"):
         name, refusal_due = step.variants[0].get("name", ""), step.expect and step.expect.error
         succeeded = rows[plan.traffic.rows[step.row]].successes > 0 and not refusal_due
-        reached[name] = reached.get(name) or succeeded or name in reach.reached
+        reached[name] = reached.get(name) or reach.is_reached(name, succeeded)
     return reached
 
 

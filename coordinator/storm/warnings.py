@@ -3,25 +3,35 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from coordinator.reports.common import RunWarning
-from coordinator.reports.reach import names_of
+from coordinator.reports.reach import Reach, names_of
 from coordinator.reports.text import plural
 from coordinator.storm.merge import Merge
 from coordinator.storm.outages import Stop
 from farm.client import Kind
+from farm.meaning.refusals import is_about_the_input
+from farm.meaning.replies import is_an_outage, tells_of_no_connection
+from farm.sandbox.refusals import explain
+from workers.learn.walls import blocked_so_far
 from workers.storm.delta import HANDSHAKE_ROW, Drop, Tally
 
 _REFUSALS = (Kind.TOOL_ERROR, Kind.ERROR_IN_TEXT, Kind.RPC_ERROR, "http-400", "http-422")
 _MOST_OUTAGES_NAMED = 5
 
 
-def about_calls(rows: dict[str, Tally], total: Tally, merge: Merge) -> Iterator[RunWarning]:
+def about_calls(rows: dict[str, Tally], total: Tally, merge: Merge, reach: Reach) -> Iterator[RunWarning]:
     for name, tally in rows.items():
         refusals = [kind for kind in _REFUSALS if tally.errors[kind]]
         if refusals and tally.errors.total() == tally.count:
+            said = tally.samples.get(refusals[0], "")
             yield RunWarning(
                 "all-calls-refused",
-                f"{name} refused every call, so its work was not measured. Give it arguments that it accepts, "
-                f"with --args '{name}={{...}}' or a scenario. It said: {tally.samples.get(refusals[0], '')}",
+                f"{name} refused every call, so its work was not measured.{_remedy(name, said, reach)} It said: {said}",
+            )
+        elif name in reach.hollow:
+            yield RunWarning(
+                "not-reached",
+                f"{name} found nothing, so little of its work was measured.{reach.advice(name)} "
+                f"It said: {reach.why_not[name]}",
             )
     if uncalled := [name for name, tally in rows.items() if not tally]:
         names = names_of(uncalled)
@@ -41,6 +51,12 @@ def about_calls(rows: dict[str, Tally], total: Tally, merge: Merge) -> Iterator[
             "calls-resent",
             f"{plural(resent, 'call')} met a connection that was closing as idle, and went out again.",
         )
+
+
+def _remedy(name: str, said: str, reach: Reach) -> str:
+    if (walls := blocked_so_far()) and (tells_of_no_connection(said) or not is_about_the_input(said)):
+        return f" These errors may not be the server's: {explain(walls)}."
+    return "" if is_an_outage(said, None) else reach.advice(name)
 
 
 def about_sessions(merge: Merge) -> Iterator[RunWarning]:

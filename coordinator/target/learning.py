@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from coordinator.reports.text import plural
@@ -34,6 +34,7 @@ async def learn(
     requesters: Mapping[str, Requester] | None = None,
     is_for_load: bool = False,
     secs: float = math.inf,
+    reopen: Callable[[], Awaitable[None]] | None = None,
 ) -> Learned:
     syllabus = Syllabus(
         tools,
@@ -44,6 +45,7 @@ async def learn(
         requesters=requesters or {},
         is_for_load=is_for_load,
         secs=min(secs, run.options.learn_secs),
+        reopen=reopen,
     )
 
     def on_progress(tool: str, reached: int) -> None:
@@ -64,7 +66,12 @@ async def learn_for_storm(
 ) -> Learned:
     """Closes `client` if its server had to be launched again."""
     async with contextlib.aclosing(ClientLine(client, lambda: access.client(run.bearer).connect())) as line:
-        return await learn(run, line, access.error_text, tools, given, is_for_load=True)
+        learned = await learn(
+            run, line, access.error_text, tools, given, is_for_load=True, reopen=line.reopen
+        )
+    for name, how in line.crashes.items():
+        run.warn("crash-in-learning", f"The server crashed on an ordinary call to {name} in learning: {how}")
+    return learned
 
 
 def surroundings_of(target: Target) -> Surroundings:

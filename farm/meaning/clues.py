@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from farm.jsontext import Json
 from farm.meaning.formats import FORMATS, with_reserved_hosts
-from farm.meaning.words import word_set
+from farm.meaning.words import without_long_runs, word_set
 
 _LONGEST_READ = 2000
 _PICTURE = re.compile(
@@ -90,7 +90,7 @@ _EXTENSION = re.compile(
 
 def described_values(text: str) -> list[Json]:
     """Strings that the text spells out, lists or gives the format of."""
-    text = re.sub(r"(?<![\w)])/\S+", " ", text[:_LONGEST_READ])
+    text = re.sub(r"(?<![\w)])/\S+", " ", without_long_runs(text[:_LONGEST_READ]))
     found: list[Json] = [_by_picture(picture) for picture in _PICTURE.findall(text)]
     found += [quoted for _, quoted in _QUOTED.findall(text) if not _PICTURE.search(quoted)][:8]
     for series in _SERIES.findall(text)[:2]:
@@ -108,9 +108,11 @@ def described_values(text: str) -> list[Json]:
 
 
 def missing_names(refusal: str) -> list[str]:
-    return list(dict.fromkeys(name for groups in _ASKED.findall(refusal[:1500]) for name in groups if name))[
-        :4
-    ]
+    return list(
+        dict.fromkeys(
+            name for groups in _ASKED.findall(without_long_runs(refusal[:1500])) for name in groups if name
+        )
+    )[:4]
 
 
 def quoted_examples(description: str) -> list[Json]:

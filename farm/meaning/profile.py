@@ -98,6 +98,7 @@ class Profile:
     """What its verb acts on: comment in `add_issue_comment`, and task in `add_tasks_to_request`."""
     may_find_nothing: bool
     """An empty reply is as good as any other."""
+    is_named_as_reader: bool
 
     @property
     def only_reads(self) -> bool:
@@ -119,6 +120,7 @@ def profile_of(tool: Tool) -> Profile:
         not _UNDOING.isdisjoint(named),
         next((singular(word) for word in reversed(phrase) if singular(word) in nouns), ""),
         not _SEARCHING.isdisjoint(named),
+        not _LOOKING.isdisjoint(named),
     )
 
 

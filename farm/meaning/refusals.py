@@ -2,7 +2,10 @@
 
 import re
 
+from farm.jsontext import Json
+from farm.meaning.clues import ABOUT_FORM, missing_names
 from farm.meaning.runtimes import without_preamble
+from farm.meaning.trouble import tells_of_an_outage
 
 # All that some SDKs say about an exception.
 _SDK_ALONE = re.compile(
@@ -34,6 +37,8 @@ _TOO_MUCH_OR_NOTHING = re.compile(
     r"|\bno [\w ]{1,30} (?:found|available|yet|left|selected|open|active)|\bnot (?:connected|logged in|selected)",
     re.I,
 )
+_QUOTED_NAME = re.compile(r"""(?<!\w)['"`]([A-Za-z_][\w.-]{2,60})['"`](?!\w|:\s*["'\d{\[tfn])""")
+_OFFERS = re.compile(r"available|existing|one of|did you mean|try|use |required|^\s*[{\[]", re.I)
 _DASH_GUARD = re.compile(r"(?:start|begin)s?(?:n?ing)? with|leading|not (?:allowed|permitted)", re.I)
 _USAGE = re.compile(r"\busage:|\bSYNOPSIS\b", re.I)
 _OPENING = 300
@@ -67,6 +72,15 @@ def refuses_the_output(text: str) -> bool:
 
 def is_about_the_input(text: str) -> bool:
     return is_a_validators(text) or _ABOUT_THE_INPUT.search(text) is not None
+
+
+def blames_the_server(text: str, sent: Json) -> bool:
+    """Other arguments would not help: it tells of an outage, or refuses a name that is none of ours."""
+    text, ours = text[:_OPENING], repr(sent)
+    if tells_of_an_outage(text) and not is_about_the_input(text):
+        return True
+    is_foreign = any(name not in ours for name in _QUOTED_NAME.findall(text))
+    return is_foreign and not (missing_names(text) or ABOUT_FORM.search(text) or _OFFERS.search(text))
 
 
 def has_too_much_or_nothing(text: str) -> bool:

@@ -196,6 +196,12 @@ class ErrorText:
         if not usual.is_full:
             usual.note(text)
 
+    def note_successes_of(self, other: "ErrorText") -> None:
+        """Another user's data may be of another kind."""
+        for tool, theirs in other.usual.items():
+            usual = self.usual.setdefault(tool, theirs)
+            usual.forms, usual.is_settled = usual.forms | theirs.forms, False
+
 
 def is_an_outage(text: str, sent: Json) -> bool:
     """Such words are strong enough for a call that has never given anything else."""
@@ -265,6 +271,21 @@ def may_be_a_miss(text: str) -> bool:
     return _NEGATIVE.search(re.sub(r'"\w+": ?null', "", text) if text.count('":') > 2 else text) is not None
 
 
+def is_empty(text: str, sent: Json) -> bool:
+    """Whether it is a result with nothing in it but what we sent."""
+    if (value := as_data(text)) is None:
+        return len(text) <= _LONGEST_ENDING and "\n" not in text.strip() and tells_of_nothing(text)
+    echoes = set(_strings(sent))
+    return not any(
+        leaf and type(leaf) in (str, int, float) and leaf not in echoes and not _is_about_the_call(path)
+        for path, leaf in jsontext.walk(value, width=100)
+    )
+
+
+def _is_about_the_call(path: tuple[str | int, ...]) -> bool:
+    return bool(path and _ABOUT_THE_CALL.fullmatch(str(path[-1])))
+
+
 def holds_data(text: str) -> bool:
     """Whether it is more than an empty result or a bare acknowledgement."""
     try:
@@ -275,7 +296,7 @@ def holds_data(text: str) -> bool:
             return False
         return re.search(r"[1-9]", text) is not None or len(text.split(None, _FEW_WORDS)) > _FEW_WORDS
     return any(
-        leaf and type(leaf) in (str, int, float) and not (path and _ABOUT_THE_CALL.fullmatch(str(path[-1])))
+        leaf and type(leaf) in (str, int, float) and not _is_about_the_call(path)
         for path, leaf in jsontext.walk(value, width=100)
     )
 

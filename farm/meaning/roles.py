@@ -35,7 +35,7 @@ ROLE_OF_WORD = by_word(
 )
 THINGS = word_set(
     "branch table user username project database collection bucket channel repo repository workspace "
-    "document sheet target source src destination dest revision namespace"
+    "document sheet target source src destination dest revision namespace owner organization org"
 )
 FILES = word_set("file filename filepath")
 FOLDERS = word_set("dir directory folder cwd root repo repository workdir")
@@ -50,6 +50,7 @@ ENDS = word_set("end last to")
 WAITS = word_set("duration delay sleep wait")
 COUNTED_FROM_ZERO = word_set("offset skip index cursor start")
 
+_ADDRESSES = word_set("connection dsn host hostname endpoint")
 _NUMBERED = word_set("number num no")
 _INDEX_WORDS = word_set("index idx row col column pos position line start end page slide number")
 _NO_TOPIC = word_set("result data item value with the a new created added saved number available found")
@@ -130,6 +131,11 @@ def wants_folder(name: str, about: str, tool_nouns: frozenset[str]) -> bool:
     if named & {"project", *FOLDERS} or _SAYS_FOLDER.match(about):
         return True
     return "file" not in tool_nouns and not FOLDERS.isdisjoint(tool_nouns)
+
+
+def leads_elsewhere(name: str) -> bool:
+    """A guess for it would turn the call away from the store that the server was started with."""
+    return not _ADDRESSES.isdisjoint(words(name))
 
 
 def is_process_id(name: str) -> bool:

@@ -1,7 +1,6 @@
 """The values that a real caller would send, by the words in an argument's name."""
 
 import re
-from collections.abc import Iterator
 from typing import TypeVar
 
 from farm.jsontext import Json
@@ -106,26 +105,10 @@ LANGUAGES: dict[str, tuple[Json, ...]] = by_word(
         "status state": ("open", "done", "pending", "active"),
     }
 )
-_STATEMENTS = {
-    "create": "CREATE TABLE {new} (id INTEGER, name TEXT)",
-    "select": "SELECT * FROM {table} LIMIT 10",
-    "update": "UPDATE {own} SET name = 'example' WHERE id = 1",
-    "insert": "INSERT INTO {own} (id, name) VALUES (1, 'example')",
-    "delete": "DELETE FROM {table} WHERE 1 = 0",
-    "alter": "ALTER TABLE {own} ADD COLUMN {new} TEXT",
-    "drop": "DROP TABLE {own}",
-}
-_SYNONYMS = {"read": "select", "write": "update", "explain": "select"}
-CATALOGUES = (
-    "SELECT name FROM sqlite_master WHERE type = 'table'",
-    "SELECT table_name FROM information_schema.tables WHERE table_schema = 'public'",
-    "SHOW TABLES",
-)
 TABLES: tuple[Json, ...] = (
     [["name", "count"], ["a", 1], ["b", 2]],
     [["name", "count"], ["a", "1"], ["b", "2"]],
 )
-MAKES_TABLE = re.compile(r"CREATE TABLE (\S+)")
 
 
 def look_up(table: dict[str, _Entry], name: str) -> _Entry | None:
@@ -148,11 +131,3 @@ def usual_texts(name: str, about: str) -> list[Json]:
     if "cell" in named and "end" in named:
         return values[1:] + values[:1]
     return values or [value for word in words(about)[:6] for value in LANGUAGES.get(word, ())]
-
-
-def statements(*descriptions: str) -> Iterator[str]:
-    """SQL that suits these words, likeliest first. `{table}` is any table, and `{own}` one that this run made."""
-    for said in descriptions:
-        verbs = {_SYNONYMS.get(word, word) for word in words(said)}
-        yield from (statement for verb, statement in _STATEMENTS.items() if verb in verbs)
-    yield from (_STATEMENTS["select"], *CATALOGUES, "SELECT 1", _STATEMENTS["create"])

@@ -41,7 +41,8 @@ _MEASURE = re.compile(
     r"|\b(?:no|0|without|keine?|aucune?|sin) (?:\w+ )?(?:err|fail|fehl)"
 )
 _NOTHING = re.compile(
-    r"^\W*(?:no|none|nothing|all|keine?|nichts|aucune?|rien|ning[uú]n\w*|nada|sin|nenhuma?|nessun\w*|geen|brak|нет)\b"
+    r"^\W*$|^\W*(?:(?:found |there are )?(?:no|0)|none|null|nothing|all"
+    r"|keine?|nichts|aucune?|rien|ning[uú]n\w*|nada|sin|nenhuma?|nessun\w*|geen|brak|нет)\b"
     r"|\b(?:empty|idle|done|leer|vide|vac[ií][oa]|vazi[oa]|vuot[oa]|пуст\w*)\b|没有|暂无|为空|ありません|없습니다"
 )
 _LONGEST_NOTICE = 160

@@ -35,3 +35,8 @@ def by_word(table: dict[str, _Entry]) -> dict[str, _Entry]:
 
 def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
+
+
+def without_long_runs(text: str) -> str:
+    """No value lies in a huge word or a wide gap, and a pattern may take quadratic time over one."""
+    return re.sub(r"(?<!\S)\S{300,}|(?<![^\S\n])[^\S\n]{40,}", " ", text)

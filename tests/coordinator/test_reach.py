@@ -105,7 +105,7 @@ def test_without_leave_only_readers_are_called_and_a_learned_scenario_is_no_leav
     assert outcome.code == 1 and "reached 1 of 6 tools (4 left out" in outcome.report["verdict"]
     assert "Leaving out 4 tools" in outcome.stderr
     assert nothing.code == 2 and "--allow-writes" in nothing.stderr
-    assert all(each.code == 2 and "generated: true" in each.stderr for each in (learned, starter))
+    assert all(each.code == 2 and "generated: false" in each.stderr for each in (learned, starter))
 
 
 @needs_overlay

@@ -53,6 +53,8 @@ class FactRanker:
         same_topic = bool((argument.topic or self._signature.nouns) & fact.topic)
         if "@" in str(fact.seen) and self._signature.effect is not Effect.READS and not is_made:
             return 0  # It would reach a real person.
+        if fact.argument is not None:
+            return score(shared=True, proven=fact.is_proven) if fact.argument == argument.name else 0
         if role is Role.TEXT:
             if not (is_made and fact.role in (Role.TEXT, Role.NAME) and self._seeks(argument)):
                 return 0

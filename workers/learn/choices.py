@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from farm.jsontext import Json
-from farm.meaning import Effect, clues, roles, samples
+from farm.meaning import Effect, clues, roles, samples, sql
 from farm.meaning.replies import is_an_error_message
 from farm.meaning.roles import Role
 from farm.meaning.words import words
@@ -51,7 +51,7 @@ class Chooser:
         self._lists: dict[Argument, list[Choice]] = {}
 
     def choices(self, argument: Argument) -> list[Choice]:
-        if argument not in self._lists:
+        if argument not in self._lists or argument.role is Role.SQL:  # A refusal may have shown the dialect.
             self._lists[argument] = self._fitting(argument, self._in_order(argument))
         return self._lists[argument]
 
@@ -217,7 +217,7 @@ class Chooser:
         tables = [fact for fact in self._knowledge.facts if "table" in fact.topic and fact.role is Role.NAME]
         tables = [fact for fact in tables if re.fullmatch(r"[A-Za-z_]\w*", str(fact.seen))]
         tables.sort(key=lambda fact: fact.origin is not Origin.MADE)
-        for statement in samples.statements(tool.name, argument.about, tool.description):
+        for statement in sql.statements(self._knowledge.dialect, tool.name, argument.about, tool.description):
             if not re.search(r"\{table|\{own", statement):
                 yield Choice(statement.format(new=self._new), Origin.NEW)
             for fact in tables[:2] if re.search(r"\{table|\{own", statement) else ():

@@ -83,7 +83,8 @@ class Drafter:
     def options(self, draft: Draft, argument: Argument, choices: list[Choice] | None = None) -> list[Choice]:
         """Those that go with the draft's other values come first: from the same calls, but not the same thing."""
         others = [choice for each, choice in draft.choices.items() if each is not argument]
-        taken = [choice.template for choice in others if choice.fact and choice.fact.role.refers]
+        facts = (choice for choice in others if choice.fact and choice.fact.argument is None)
+        taken = [choice.template for choice in facts if choice.fact and choice.fact.role.refers]
         chain = set(self._knowledge.chain(choice.fact.source for choice in others if choice.fact))
         if choices is None:
             choices = self.chooser.choices(argument) or [Choice(escape(argument.generated), Origin.GUESSED)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from farm.jsontext import Json
 from farm.meaning import Effect
-from farm.meaning.replies import is_an_outage, may_be_a_miss
+from farm.meaning.replies import is_an_outage, is_empty, may_be_a_miss
 from farm.meaning.roles import Role
 from farm.schema.values import at, replaced
 from workers.learn.arguments import Argument
@@ -26,6 +26,9 @@ class Witness:
     async def judge(self, draft: Draft, attempt: Attempt) -> Attempt:
         reply, signature = attempt.reply, draft.signature
         references = [each for each in draft.choices if each.role.refers and each.optional is None]
+        if await self._is_hollow(draft, attempt, references):
+            why = f"{(reply and reply.text) or 'nothing'} (its answer to any name, and no listing gave one)"
+            return replace(attempt, refusal=why, is_hollow=True)
         argument = next((each for each in references if draft.choices[each].origin is not Origin.NEW), None)
         if reply is None or not reply.ok or argument is None or not self._session.error_text.built_in:
             return attempt
@@ -56,6 +59,20 @@ class Witness:
             self._learn(draft, pattern)
             return replace(attempt, refusal=text or "an empty reply, as for a thing that does not exist")
         return attempt
+
+    async def _is_hollow(self, draft: Draft, attempt: Attempt, references: list[Argument]) -> bool:
+        """An empty answer about a thing that nothing listed, where one that does not exist gets the same."""
+        if attempt.refusal is not None or attempt.reply is None or draft.signature.effect is not Effect.READS:
+            return False
+        for argument in references:
+            choice, text = draft.choices[argument], attempt.reply.text
+            if choice.strong or choice.origin is Origin.MADE or choice.template == ".":
+                continue
+            if is_empty(text, attempt.arguments):
+                miss = await self._miss(argument, draft, attempt)
+                if miss.refusal is None and miss.reply and is_empty(miss.reply.text, miss.arguments):
+                    return True
+        return False
 
     async def _miss(self, argument: Argument, draft: Draft, attempt: Attempt) -> Attempt:
         if argument not in self._misses:

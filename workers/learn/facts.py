@@ -3,15 +3,16 @@
 import re
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from itertools import islice
+from itertools import chain, islice
 
 from farm import jsontext
 from farm.client import Reply
 from farm.jsontext import Json
+from farm.meaning.replies import as_data
 from farm.meaning.roles import ROLE_OF_WORD, Role, topic_of_key
-from farm.meaning.words import singular, words
+from farm.meaning.words import singular, without_long_runs, words
 from workers.calls.paths import BY_PATTERN
 from workers.calls.templates import as_json, escape
 
@@ -33,7 +34,7 @@ _ID_LIKE = re.compile(
 )
 _QUOTED = re.compile(r"""(?:\b([A-Za-z]+):? )?(?<!\w)["'`]([\w][\w ./-]{0,60})["'`](?![\w:])""")
 _LISTED = re.compile(
-    r"^[ \t]*(?:[-*•+]|\d+[.)]|\[\w+\])?[ \t*]*([\w][\w ./-]{0,60}?)\**(?:$| \(| - |:\s)", re.M
+    r"^[ \t]*+(?:[-*•+]|\d+[.)]|\[\w+\])?[ \t*]*+([\w][\w ./-]{0,60}?)\**(?:$| \(| - |:\s)", re.M
 )
 _IN_A_ROW = re.compile(r"([A-Za-z ]{3,40}): ((?:[\w./-]+, )+[\w./-]*\w)")
 _TABLE = re.compile(r"^\|(.+)\|[ \t]*\n\|[-:| ]+\|[ \t]*\n", re.M)
@@ -87,17 +88,22 @@ class Fact:
     variable: str | None = None
     path: str | None = None
     """Where `variable` is in that call's reply."""
+    argument: str | None = None
+    """The name under which several tools take it."""
+    is_proven: bool = False
 
 
 def sightings(reply: Reply, ours: tuple[str, str] | None = None) -> list[Sighting]:
     """`ours` is a new name and its template. In a list, the record that holds that name is then read."""
     structured, text = reply.result.get("structuredContent"), reply.text[:_MAX_TEXT]
-    value = as_json(reply.text) if structured is None else structured
+    value = as_json(reply.text) if structured is None or _wraps(structured, reply) else structured
     found: Iterator[Sighting]
-    if isinstance(value, dict | list) and not _wraps(value, reply.text):
+    if isinstance(value, dict | list) and (value is structured or structured is None):
         found = _in_json(value, ours)
     else:
-        found = _in_prose(re.sub(r"\S{300,}", " ", text), ours)
+        found = _in_prose(without_long_runs(text), ours)
+        # No path can pick a value out of a Python literal, or of JSON that its SDK wrapped as a text.
+        found = chain(found, (replace(each, path=None) for each in _in_json(as_data(text), ours)))
     distinct: dict[tuple[str | int, Role, frozenset[str]], Sighting] = {}
     for each in islice(found, 10 * _MAX_VALUES):
         # A web address would lead a tool to a real host.
@@ -108,9 +114,15 @@ def sightings(reply: Reply, ours: tuple[str, str] | None = None) -> list[Sightin
     return sorted(distinct.values(), key=lambda each: not each.role.refers)[:_MAX_VALUES]
 
 
-def _wraps(value: Json, text: str) -> bool:
-    """SDKs repeat a text as the one member of its structured content."""
-    return isinstance(value, dict) and list(value.values()) == [text]
+def _wraps(value: Json, reply: Reply) -> bool:
+    """SDKs repeat a text, or the whole content, as the one member of its structured content."""
+    if not isinstance(value, dict) or len(value) != 1:
+        return False
+    (only,) = value.values()
+    blocks = only if isinstance(only, list) else ()
+    return only == reply.text or any(
+        isinstance(each, dict) and each.get("text") == reply.text for each in blocks
+    )
 
 
 def _in_json(root: Json, ours: tuple[str, str] | None) -> Iterator[Sighting]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from farm.jsontext import Json
-from farm.meaning import Effect, roles, samples
+from farm.jsontext import Json, JsonObject
+from farm.meaning import Effect, roles, sql
 from farm.meaning.roles import Role
 from farm.meaning.words import singular, singular_words, words
 from farm.schema.values import at
@@ -15,17 +15,25 @@ from workers.learn.drafts import Draft
 from workers.learn.facts import Fact, Origin, Sighting, sightings
 from workers.learn.knowledge import Knowledge
 from workers.learn.session import LearningSession, Playthrough
+from workers.learn.shared import SharedArguments
 
 
 class Harvester:
     def __init__(self, knowledge: Knowledge, session: LearningSession, things: frozenset[str]) -> None:
         self._knowledge, self._session, self._things = knowledge, session, things
+        self.shared = SharedArguments()
+
+    def given(self, arguments: JsonObject) -> Iterator[Fact]:
+        for name, value in arguments.items():
+            if self._session.line.redact(str(value)) == str(value):
+                yield from self.shared.proven(name, value)
 
     def found(self, sighting: Sighting, nouns: frozenset[str] = frozenset()) -> Iterator[Fact]:
         """A value that stays as it is, whatever calls are made."""
         text = str(sighting.value)
         if self._session.line.redact(text) == text and self._session.stem not in text:
             yield self._fact(sighting, nouns)
+            yield from self.shared.listed(sighting.key, sighting.value)
 
     def sent(self, name: str, draft: Draft, arguments: Json) -> Iterator[Fact]:
         """The new names that a writer took, and the guesses that proved right."""
@@ -33,7 +41,10 @@ class Harvester:
         for argument, choice in draft.choices.items():
             seen, role = at(arguments, argument.path), argument.role
             key = tuple(singular(word) for word in words(argument.name) if word not in ("new", "output"))
-            if role is Role.SQL and (table := samples.MAKES_TABLE.match(choice.template)):
+            is_lasting = choice.origin is Origin.FOUND and not (choice.fact and choice.fact.source)
+            if is_lasting and len(argument.path) == 1 and not (choice.fact and choice.fact.is_proven):
+                yield from self.shared.proven(argument.name, seen)
+            if role is Role.SQL and (table := sql.MAKES_TABLE.match(choice.template)):
                 key, topic = ("table", "name"), frozenset({"table"})
                 yield Fact(table[1], seen.split()[2], Role.NAME, key, topic, Origin.MADE, name)
             elif choice.origin is Origin.GUESSED and role.refers:
@@ -51,7 +62,7 @@ class Harvester:
     ) -> Iterator[Fact]:
         """`earlier` holds another reply to the same call. `marker` is the variable of the new name to look for."""
         reply, nouns, new_name = played.replies[name], draft.signature.nouns, played.names.get(marker, "")
-        lists_tables = any(choice.template in samples.CATALOGUES for choice in draft.choices.values())
+        lists_tables = any(choice.template in sql.CATALOGUES for choice in draft.choices.values())
         is_making = draft.signature.effect.makes or (
             draft.signature.effect is Effect.CHANGES and new_name in reply.text
         )
@@ -68,6 +79,8 @@ class Harvester:
             is_stray_path = text.startswith("/") and "list" not in words(draft.signature.tool.name)
             if is_stray_path or self._session.line.redact(text) != text:
                 continue
+            if origin is Origin.FOUND and draft.signature.effect is Effect.READS and not any(draft.sources):
+                yield from self.shared.listed(each.key, each.value)
             path = each.path if each.path and _picked(played, name, each.path) == text else None
             # It is ours only if it is new each time, and came with a thing that we had the server make.
             is_new = path and earlier and _picked(earlier, name, path) not in (None, text)

@@ -35,6 +35,8 @@ class Knowledge:
         """By their variable."""
         self.topics: set[str] = set()
         """The kinds of thing that there are facts about."""
+        self.dialect: str | None = None
+        """Of SQL, once a refusal has shown it."""
         self._taken: set[str] = set()
 
     def identifier(self, wanted: str) -> str:

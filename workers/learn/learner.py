@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from farm.client import Tool
@@ -18,6 +18,7 @@ from farm.protocol.messages import as_object
 from farm.sandbox.refusals import Refusal, explain
 from workers.calls import NAME_PREFIX
 from workers.learn.arguments import Signature
+from workers.learn.breakers import BreakWatch, may_break
 from workers.learn.choices import Chooser, Surroundings
 from workers.learn.cleaning import Cleaner
 from workers.learn.drafts import Draft, Drafter
@@ -35,6 +36,7 @@ from workers.learn.resources import shown_values
 from workers.learn.result import Learned, LearnedTool
 from workers.learn.search import TriedDraft, identity, search
 from workers.learn.session import Attempt, LearningSession, Playthrough, Requester
+from workers.learn.shared import SharedArguments
 from workers.learn.variants import settle_usual, working_variants
 
 _FIRST_TRIES, _MOST_TRIES, _TRIES_IN_ALL = 10, 40, 50
@@ -56,6 +58,8 @@ class Syllabus:
     """For those of `tools` that are really prompts or resource templates."""
     is_for_load: bool = False
     secs: float = 60
+    reopen: Callable[[], Awaitable[None]] | None = None
+    """Starts afresh with the server. With it, tools that break the others are looked for."""
 
 
 class Learner:
@@ -76,8 +80,11 @@ class Learner:
         usual = [kind for kind, tools in types.most_common(1) if tools >= len(syllabus.tools) / 4]
         self._file_type = usual[0] if usual else "txt"
         self._lessons: list[Lesson] = []
+        self._on_existing: set[str] = set()
+        """The known calls that name a thing which was there before the run."""
         self._id_finder = IdFinder(self._knowledge, self._session, self._harvester)
         self._cleaner = Cleaner(self._knowledge, self._session)
+        self._watch = syllabus.reopen and BreakWatch(self._session, self._knowledge, syllabus.reopen)
 
     async def learn(self) -> Learned:
         """Cleans up after itself, also when it is cancelled or fails."""
@@ -119,6 +126,9 @@ class Learner:
                 _references(each.signature),
             )
         )
+        self._harvester.shared = SharedArguments([each.signature for each in self._lessons])
+        for arguments in self._syllabus.given.values():
+            self._knowledge.add_facts(self._harvester.given(arguments))
         if any(each.signature.required for each in self._lessons):
             async for sighting, shown_by in shown_values(self._session):
                 self._knowledge.add_facts(self._harvester.found(sighting, nouns_in(shown_by)))
@@ -128,7 +138,8 @@ class Learner:
     async def _learn_all(self) -> None:
         await self._prepare()
         lessons = self._lessons
-        for lesson in lessons:  # These show what was there before this run made anything.
+        # These show what was there before this run made anything.
+        for lesson in sorted(lessons, key=lambda each: may_break(each.signature)):
             if lesson.signature.effect is Effect.READS and not _references(lesson.signature):
                 await self._study(lesson, _FIRST_TRIES)
         if any(each.signature.profile.opens for each in lessons):
@@ -147,7 +158,7 @@ class Learner:
             if (tried := lesson.tried) and not lesson.reached and _only_sounds_refused(lesson):
                 lesson.tried = replace(tried, attempt=lesson.witness.trust(tried.draft, tried.attempt))
         for lesson in lessons if self._syllabus.is_for_load else ():
-            if lesson.tried and lesson.reached:
+            if lesson.tried and lesson.reached and not lesson.breaks:
                 lesson.variants = await working_variants(lesson.tried, self._syllabus.seed, self._session)
                 await settle_usual(lesson.tried, self._session)
 
@@ -223,11 +234,15 @@ class Learner:
                 lesson.attempts[key] = await self._try(lesson, draft, played)
             return lesson.attempts[key]
 
+        working = await self._watch.working_before(lesson, self._lessons) if self._watch else []
         if is_given:
             draft = Draft(lesson.signature, given=self._syllabus.given[tool.name])
             tried: TriedDraft | None = TriedDraft(draft, await try_draft(draft))
         else:
             tried = await search(drafter, self._knowledge, try_draft, tries)
+        if self._watch and tried and (broken := await self._watch.broken_since(working)):
+            lesson.tried, lesson.settled, lesson.breaks = tried, True, broken
+            return False
         if tried is None or tried.attempt.refusal is not None or not played:
             if not lesson.reached:
                 lesson.tried = tried
@@ -263,6 +278,8 @@ class Learner:
         )
         call, needs = lesson.call(draft), knowledge.chain(draft.sources)
         knowledge.calls[name] = KnownCall(lesson.signature, call, needs, frozenset(filter(None, made)))
+        if any(each.origin is Origin.FOUND for each in draft.choices.values()):
+            self._on_existing.add(name)
         assert tried.attempt.reply is not None
         played.replies[name], other = tried.attempt.reply, None
         if call.writes:
@@ -326,6 +343,11 @@ class Learner:
             teardown=teardown,
             variants=lesson.variants,
             uses_up_anothers=refusal is None and draft.uses_up_anothers,
+            uses_existing=refusal is None
+            and any(each in self._on_existing for each in (*chain, lesson.name)),
+            breaks=lesson.breaks and self._session.line.redact.excerpt(lesson.breaks),
+            is_hollow=refusal is not None and any(each.is_hollow for each in lesson.attempts.values()),
+            is_beyond_arguments=refusal is not None and lesson.is_beyond_arguments,
         )
 
 

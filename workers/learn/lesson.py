@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from farm.jsontext import JsonObject
 from farm.meaning import Effect
+from farm.meaning.refusals import blames_the_server
 from farm.sandbox.refusals import Refusal
 from workers.calls import Call
 from workers.learn.arguments import Signature
@@ -28,6 +29,7 @@ class Lesson:
     settled: bool = False
     repetition: Repetition = field(default_factory=Repetition)
     variants: tuple[JsonObject, ...] = ()
+    breaks: str | None = None
 
     @property
     def reached(self) -> bool:
@@ -37,6 +39,16 @@ class Lesson:
     def walls(self) -> list[Refusal]:
         """From all its tries, since the closest may be one that the server refused before it came to a wall."""
         return [] if self.reached else [wall for each in self.attempts.values() for wall in each.walls]
+
+    @property
+    def is_beyond_arguments(self) -> bool:
+        """Every try was refused for the server's own reasons."""
+        made = [each for each in self.attempts.values() if each.arguments is not None]
+        ours = [*(each.arguments for each in made[:1]), *(each.name for each in self.signature.arguments)]
+        return bool(made) and all(
+            not each.is_hollow and blames_the_server(each.refusal or "", ours)
+            for each in made[:1] + made[-1:]
+        )
 
     def call(self, draft: Draft) -> Call:
         writes = self.signature.effect is not Effect.READS

@@ -43,25 +43,38 @@ class ClientLine:
         self.launches = self._silences = 0
         self.new_code: tuple[Word, ...] | None = None
         self.refused: Sequence[Refusal] = ()
+        self.crashes: dict[str, str] = {}
+        """How the server ended, by the tool that it was answering."""
         self._client, self._reconnect = client, reconnect
 
     async def call(self, tool: Tool, arguments: Json) -> Reply:
-        return await self._watched(self._client.call_tool(tool, arguments))
+        return await self._watched(tool.name, self._client.call_tool(tool, arguments))
 
     async def request(self, method: str, params: JsonObject) -> Reply:
-        return await self._watched(self._client.request(method, params))
+        return await self._watched(method, self._client.request(method, params))
+
+    async def reopen(self) -> None:
+        """A new launch, or a new session."""
+        await self._client.close()
+        self.launches += 1
+        try:
+            self._client = await self._reconnect()
+        except ConnectError as failed:
+            raise LearningEnded(f"the server did not start again: {failed}") from None
 
     async def aclose(self) -> None:
         """Ends a server that it launched itself."""
         if self.launches:
             await self._client.close()
 
-    async def _watched(self, sending: Awaitable[Reply]) -> Reply:
+    async def _watched(self, name: str, sending: Awaitable[Reply]) -> Reply:
         client, mark = self._client, self._client.walls_mark()
         try:
             reply = await sending
         except CallError as error:
             self.refused = client.refusals_since(mark)
+            if error.failure.kind == Kind.SERVER_EXITED and not self.refused:
+                self.crashes.setdefault(name, self.redact.excerpt(error.failure.message))
             if (error.failure.status or 502) >= 502:
                 await self._recover(error)
             raise
@@ -71,11 +84,6 @@ class ClientLine:
     async def _recover(self, error: CallError) -> None:
         self._silences += not self.refused
         if self._client.process and error.failure.kind in (Kind.SERVER_EXITED, Kind.TIMEOUT):
-            await self._client.close()
-            self.launches += 1
-            try:
-                self._client = await self._reconnect()
-            except ConnectError as failed:
-                raise LearningEnded(f"the server did not start again: {failed}") from None
+            await self.reopen()
         if self._silences >= _MAX_SILENCES:
             raise LearningEnded(f"{_MAX_SILENCES} calls in a row got no reply, the last with {error}")

@@ -29,6 +29,14 @@ class LearnedTool:
     """Other arguments that succeeded."""
     uses_up_anothers: bool = False
     """It worked only by deleting, moving or locking a thing that this run did not make."""
+    uses_existing: bool = False
+    """Its calls name a thing that was there before the run, which another user may not have."""
+    breaks: str | None = None
+    """What failed after it had been called."""
+    is_hollow: bool = False
+    """It gave only the empty answer that it gives for anything."""
+    is_beyond_arguments: bool = False
+    """It was refused for the server's own reasons."""
 
     @property
     def reached(self) -> bool:

@@ -29,6 +29,9 @@ WEIGHTS: dict[str, float] = {
     "handed_back": STRONG,
     "plain_same_key": 2,
     "plain_same_topic": 1,
+    # For an argument that several tools share.
+    "shared": STRONG + 3,
+    "proven": 1,
     # Between facts of much the same affinity.
     "made": 1.5,
     "inside_ours": 0.5,

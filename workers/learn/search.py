@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice
 
-from farm.meaning import Effect, clues
+from farm.meaning import Effect, clues, roles
 from farm.meaning.harmless import plain_values
 from farm.meaning.roles import Role
-from farm.meaning.words import singular_words, words
+from farm.meaning.words import singular_words, without_long_runs, words
 from farm.schema.splices import Word
 from farm.schema.values import at
 from workers.calls.templates import escape
@@ -56,7 +56,7 @@ async def search(
         attempt = await try_draft(draft)
         if attempt.refusal is None or attempt.is_final:
             return TriedDraft(draft, attempt)
-        refusal = attempt.refusal[:_LONGEST_READ]
+        refusal = without_long_runs(attempt.refusal[:_LONGEST_READ])
         if attempt.arguments is None:
             best = best or (0, TriedDraft(draft, attempt))
             continue
@@ -192,6 +192,7 @@ def _guessed(
 
     absent = [each for each in draft.signature.arguments if each not in draft.choices]
     named = [each for each in absent if _mentions(refusal, each) is not None]
+    absent = [each for each in absent if each in named or not roles.leads_elsewhere(each.name)]
     said = set(singular_words(refusal))
     for argument in absent:
         move = "add_named" if argument in named else "add_on_topic" if argument.topic & said else "add_other"

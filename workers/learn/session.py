@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from farm.client import CallError, Failure, Kind, Reply, Tool
 from farm.jsontext import Json, JsonObject
+from farm.meaning import sql
 from farm.meaning.replies import ErrorText, limit_wait_secs, tells_of_no_connection
 from farm.sandbox.refusals import Refusal
 from farm.schema.splices import Word
@@ -36,6 +37,8 @@ class Attempt:
     """As its line had it."""
     walls: tuple[Refusal, ...] = ()
     """What the sandbox refused, if that may be why it failed."""
+    is_hollow: bool = False
+    """It succeeded, with the empty answer that it gives for anything."""
 
 
 @dataclass(slots=True)
@@ -170,6 +173,7 @@ class LearningSession:
         refusal = None if reply.ok else reply.describe()
         if reply.ok and isinstance(callee, Tool):
             refusal = self.error_text.in_reply(reply, {"name": name, "arguments": arguments})
+        self._knowledge.dialect = self._knowledge.dialect or sql.dialect_of(refusal or "")
         walls = walls_behind(self.line.refused, refusal or reply.text, refusal is None)
         attempt = Attempt(
             arguments, reply, refusal, reply.failure_kind is Kind.INPUT_REQUIRED, self.line.new_code, walls

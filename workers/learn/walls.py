@@ -13,8 +13,12 @@ def walls_behind(refused: Sequence[Refusal], text: str, succeeded: bool) -> tupl
         succeeded
     ):  # A server may hide its failure. With data it did without the host, as it can without telemetry.
         return tuple(each for each in refused if each.kind == "blocked" and not holds_data(text))
-    log = SANDBOX_LOG.get()
-    if refused or log is None or not tells_of_no_connection(text):
-        return tuple(refused)
     # It may have given up on its database as it started.
-    return tuple(Refusal("blocked", host) for host, how in log.connections if how == "blocked")
+    return tuple(refused) if refused or not tells_of_no_connection(text) else blocked_so_far()
+
+
+def blocked_so_far() -> tuple[Refusal, ...]:
+    log = SANDBOX_LOG.get()
+    return tuple(
+        Refusal("blocked", host) for host, how in (log.connections if log else ()) if how == "blocked"
+    )

@@ -229,3 +229,20 @@ def test_text_that_is_not_utf_8_is_refused_with_its_line(tmp_path, encoding, lin
     (path := tmp_path / "s.yaml").write_text("calls:\n- tool: café\n", encoding)
     with pytest.raises(FarmError, match=f"s.yaml:{line}: .*Save the scenario as UTF-8"):
         read_scenario(path)
+
+
+@pytest.mark.parametrize(
+    ("head", "is_generated"),
+    [
+        ('# A scenario for "shop". Run it with: gauntlet-farm storm --scenario FILE ...', True),
+        ('# Calls that "shop" carried out. Run them with: gauntlet-farm storm --scenario FILE ...', True),
+        (
+            '# A scenario for "shop". Run it with: gauntlet-farm storm --scenario FILE ...\ngenerated: false',
+            False,
+        ),
+        ("# A scenario for my shop", False),
+    ],
+)
+def test_a_file_that_the_first_release_wrote_is_taken_as_generated(tmp_path, head, is_generated):
+    (tmp_path / "s.yaml").write_text(f"{head}\nformat: 1\ncalls: [{{tool: a}}]\n")
+    assert read_scenario(tmp_path / "s.yaml").generated == is_generated
