@@ -19,7 +19,7 @@ _SYNONYMS = {"read": "select", "write": "update", "explain": "select"}
 _IN_SCHEMA = "SELECT table_name FROM information_schema.tables WHERE "
 # How each shows in a refusal, and the statements that it words in its own way.
 _DIALECTS = {
-    r"sqlite|no such table|near \".*\": syntax": {
+    r"sqlite(?!_master)|no such table|near \".*\": syntax": {
         "tables": "SELECT name FROM sqlite_master WHERE type = 'table'"
     },
     r"postgres|psycopg|relation \".*\" does not|syntax error at or near": {

@@ -57,6 +57,8 @@ class Chooser:
 
     def from_refusal(self, argument: Argument, refusal: str) -> list[Choice]:
         """What the server's words suggest. For a thing that must exist, they name someone's."""
+        if argument.role is Role.SQL and sql.dialect_of(refusal):
+            return []  # The database has spoken, and what it quotes is no statement.
         if argument.role is Role.PATH:
             if "absolute" in refusal.lower() and not self.wants_new(argument):
                 return [
