@@ -54,7 +54,9 @@ def about_calls(rows: dict[str, Tally], total: Tally, merge: Merge, reach: Reach
 
 
 def _remedy(name: str, said: str, reach: Reach) -> str:
-    if (walls := blocked_so_far()) and (tells_of_no_connection(said) or not is_about_the_input(said)):
+    # Learning has left out the tools that need a blocked host.
+    walls = () if name in reach.reached or name in reach.why_not else blocked_so_far()
+    if walls and (tells_of_no_connection(said) or not is_about_the_input(said)):
         return f" These errors may not be the server's: {explain(walls)}."
     return "" if is_an_outage(said, None) else reach.advice(name)
 

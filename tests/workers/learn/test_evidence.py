@@ -62,7 +62,7 @@ async def test_sql_follows_the_dialect_that_a_refusal_shows(refusal, accepted):
         return [{"table_name": "orders"}]
 
     learned = await server.learn()
-    assert reached(learned) == {"read_query"} and learned.calls == 2
+    assert reached(learned) == {"read_query"} and re.fullmatch(accepted, server.sent[1][1]["sql"])
 
 
 @pytest.mark.parametrize("name", ["disconnect", "trennen"])
