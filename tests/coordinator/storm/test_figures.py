@@ -82,7 +82,7 @@ def test_a_tool_that_refuses_every_call_says_so_and_fails_a_latency_gate(known):
         ("quick", False, True),
         ("refuses", True, False),
     ]
-    assert "--args" in warnings(outcome.report)["all-calls-refused"]
+    assert "no such thing" in warnings(outcome.report)["all-calls-refused"]
     assert r"\x1b[31m[bold]no such thing[/bold]\x07" in outcome.stderr and "\x1b" not in outcome.stderr
 
 
