@@ -2,8 +2,10 @@ import asyncio
 
 from farm.client import Failure, Kind
 from farm.client.transport import clock
+from farm.redaction import Redactor
 from workers.storm.closed_loop import ClosedLoop
 from workers.storm.dispatcher import NEVER
+from workers.storm.recorder import Recorder
 
 
 class Distant:
@@ -13,6 +15,7 @@ class Distant:
 
     def __init__(self, outcomes):
         self._outcomes = iter(outcomes)
+        self.recorder = Recorder([], Redactor(), 5, False)
 
     def hire(self, dispatcher):
         self._dispatcher = dispatcher
