@@ -114,6 +114,8 @@ _COUNT = re.compile(r"\b\d+ (?:failed|passed)\b|^\W*(?:found|showing|results?|\d
 _FLAGS = {"success": False, "ok": False, "succeeded": False, "iserror": True, "is_error": True, "error": True}
 _STATUSES = ("status", "statuscode", "status_code")
 _TELLING = frozenset({*_FLAGS, *_STATUSES, "errors", "message", "result"})
+# A short record with none of those keys is not worth parsing.
+_MAY_TELL = re.compile(r"err|succe|ok[\"']|status|message|result|not |n't |already |\\u")
 _TELLING_IN_PYTHON = re.compile(r"'(?:error|errors|success|ok|status)':")
 _BAD_STATUS = re.compile(
     r"error|fail(?:ed|ure)?|[a-z_ ]*not[_ ]found|invalid\w*|denied|[45]\d\d", re.IGNORECASE
@@ -176,7 +178,7 @@ class ErrorText:
         is_trusted, usual = tool in self.trusted, self.usual.get(tool)
         if structured and not is_trusted and _is_error_object(structured, sent):
             return text
-        if usual and usual.has_given(text):
+        if usual and usual.forms and usual.has_given(text):
             return None
         if not is_trusted and _is_error(text, sent) and not (sent == {} and may_be_data(text, ())):
             return None if _SHOWS_LOGS.search(tool) and _LOGGED.match(text) else text
@@ -332,6 +334,8 @@ def _found(pattern: str, text: str) -> bool:
 
 def _is_error(text: str, sent: Json) -> bool:
     text = text.strip()
+    if text[:1] == "{" and len(text) <= _LONGEST_SENTENCE and not _MAY_TELL.search(text.lower()):
+        return False
     if text[:1] in ("{", "[", '"') and len(text) <= _LONGEST_JSON:
         try:
             value = jsontext.loads(text)

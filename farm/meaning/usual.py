@@ -9,7 +9,7 @@ LONGEST_NOTICE = 400
 """A longer reply is data, whatever it resembles."""
 _MAX_FORMS = 16
 _MANY_WORDINGS = 3
-_NUMBER = re.compile(r"[1-9]\d*")
+_NUMBER = re.compile(r"(?<![0-9A-Za-z_])[0A-Za-z_]*+[1-9][0-9A-Za-z_]*")
 _WORD = re.compile(r"[\u3040-\u9fff]|(?<!\w)[^\W\d_\u3040-\u9fff]{2,}(?!\d)")
 _KEY = re.compile(r"""["'][^"'\n]{1,60}["']:""")
 _RECORD = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*(?:[\[\]{("']|-?\d+(?:\.\d+)?\s*[,\]]))""")
@@ -20,7 +20,7 @@ class Usual:
     sent: Json = None
     """Where nothing was learned, the one call that it speaks for."""
     forms: set[str] = field(default_factory=set)
-    """Its short texts, whatever the numbers in them."""
+    """Its short texts, whatever the numbers and ids in them."""
     words: set[str] = field(default_factory=set)
     keys: frozenset[str] | None = None
     """Those that all of its records had."""
@@ -49,7 +49,7 @@ class Usual:
         return self.replies >= _MAX_FORMS
 
     def has_given(self, text: str) -> bool:
-        return len(text) < LONGEST_NOTICE and bool(self.forms) and _NUMBER.sub("1", text) in self.forms
+        return len(text) < LONGEST_NOTICE and _NUMBER.sub("1", text) in self.forms
 
     def says_little_of(self, sent: Json) -> bool:
         """Free text always differs, and so may the reply to another call."""
