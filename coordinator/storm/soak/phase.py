@@ -30,8 +30,8 @@ from workers.storm.worker import StormWorker
 
 _COOLDOWN_SHARE, _SHORTEST_COOLDOWN_SECS, _LONGEST_COOLDOWN_SECS = 0.1, 3.0, 60.0
 _LAST_READINGS = 3
-_SHORTEST_WAIT_SECS, _LONGEST_WAIT_SECS = 45, 300
-"""For memory to level off. A cold Node server's heap grows for some tens of seconds."""
+_SHORTEST_WAIT_SECS, _HEAP_WAIT_SECS, _LONGEST_WAIT_SECS = 45, 120, 300
+"""For memory to level off. A cold Node server's heap grows for thousands of calls, but seldom doubles it."""
 _RUNAWAY_MB = 1024
 
 
@@ -132,13 +132,14 @@ class Soak:
         def is_settled(more: Merge) -> bool:
             later = self._with_usage(more)
             self._levelled_off = self._levelled_off or has_levelled_off(memory, steady, later, limit)
-            runs_away = any((point.server_rss_mb or 0) > memory.end + _RUNAWAY_MB for point in later)
+            most_mb = 2 * memory.start if len(later) >= secs else memory.end + _RUNAWAY_MB
+            runs_away = any((p.server_rss_mb or 0) + p.server_replaced_mb > most_mb for p in later)
             return self._levelled_off or runs_away or guard.should_stop(more)
 
         guard = AbortGuard(self._run.options.abort_on_error_rate)
         secs = min(max(_SHORTEST_WAIT_SECS, len(steady)), _LONGEST_WAIT_SECS)
         more = await self._campaign.load(
-            _more_of(load, steady, secs), "Waiting for memory to level off", is_settled
+            _more_of(load, steady, max(secs, _HEAP_WAIT_SECS)), "Waiting for memory to level off", is_settled
         )
         outcome = "levelled off" if self._levelled_off else "did not level off"
         self._run.warn(
