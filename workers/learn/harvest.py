@@ -67,6 +67,7 @@ class Harvester:
             draft.signature.effect is Effect.CHANGES and new_name in reply.text
         )
         origin = Origin.INSIDE if draft.has(Role.PATH, Origin.MADE, Origin.NEW) else Origin.FOUND
+        is_listing = draft.signature.effect is Effect.READS and not any(draft.sources)
         for each in sightings(reply, (new_name, f"${{{marker}}}") if new_name else None):
             text = str(each.value)
             fact = self._fact(replace(each, key="table name") if lists_tables else each, nouns)
@@ -79,7 +80,8 @@ class Harvester:
             is_stray_path = text.startswith("/") and "list" not in words(draft.signature.tool.name)
             if is_stray_path or self._session.line.redact(text) != text:
                 continue
-            if origin is Origin.FOUND and draft.signature.effect is Effect.READS and not any(draft.sources):
+            is_echo = any(choice.template == each.value for choice in draft.choices.values())
+            if origin is Origin.FOUND and is_listing and not is_echo:
                 yield from self.shared.listed(each.key, each.value)
             path = each.path if each.path and _picked(played, name, each.path) == text else None
             # It is ours only if it is new each time, and came with a thing that we had the server make.

@@ -112,3 +112,11 @@ async def test_no_address_is_guessed_for_a_tool_that_has_its_own():
     server.tool(lambda mode, connection_string=None: "Error: that went wrong", "get_plan")
     await server.learn()
     assert all(each.keys() == {"mode"} for each in server.arguments_of("get_plan"))
+
+
+async def test_the_echo_of_a_guess_is_no_shared_value():
+    server = FunctionServer()
+    server.tool(lambda language: {"language": language, "rules": 1}, "list_rules")
+    server.tool(lambda language: "Rules", "get_rules")
+    server.tools[1].input_schema["properties"]["language"]["default"] = "python"
+    assert (await server.learn()).tools["get_rules"].call.arguments == {"language": "python"}
