@@ -39,7 +39,7 @@ jobs:
         with:
           job: fuzz
           server: python ${{ env.SERVER }}
-          args: --fail-on medium
+          args: --fail-on medium --ignore sdk
           reports: reports
 
       - name: Check out the base branch

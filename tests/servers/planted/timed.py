@@ -6,7 +6,7 @@ import secrets
 
 from farm.mock.catalog import Refusal
 from tests.servers.planted.schema import integer, number, record, string
-from tests.servers.planted.toolkit import Toolbox
+from tests.servers.planted.toolkit import Toolbox, python_2
 
 TOOLS = Toolbox()
 tool = TOOLS.tool
@@ -44,7 +44,7 @@ def open_cart(given):
     return f"Opened cart {cart}."
 
 
-@tool(record(cart_id=string(), people=integer(0, 9)))
+@tool(record(cart_id=string(), people=integer(0, 9)), on_error=python_2)
 def split_cart(given):
     """Split a cart's cost, even among nobody."""
     if given["cart_id"] not in _carts:
