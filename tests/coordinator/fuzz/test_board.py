@@ -10,6 +10,7 @@ from workers.fuzz.cases.subjects import Subject
 BOARD = Stdio([sys.executable, str(SERVERS / "board.py")])
 
 
+@pytest.mark.thorough
 async def test_hidden_repeated_and_delayed_faults_are_one_finding_each():
     report = await fuzz(BOARD, checks=["arguments"])
     assert found(report) == [

@@ -105,6 +105,7 @@ def test_learning_follows_the_code_where_refusals_say_nothing():
     ]
 
 
+@pytest.mark.thorough
 def test_a_refusals_words_and_a_replys_id_lead_to_a_fault_that_replays(tmp_path):
     source = SERVERS / "cases" / "validated.py"
     target, report = (
@@ -119,6 +120,7 @@ def test_a_refusals_words_and_a_replys_id_lead_to_a_fault_that_replays(tmp_path)
     ] == ["crash"]
 
 
+@pytest.mark.thorough
 def test_a_plain_runs_baseline_accepts_what_the_agent_places(tmp_path):
     flags = [*FUZZ, "--tool", "two_faults", "--iterations", 200, "--fail-on", "medium"]
     target, baseline = ["--stdio", "--", *maze(PYTHON_MAZE, tmp_path)], tmp_path / "plain.json"

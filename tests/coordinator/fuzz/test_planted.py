@@ -64,6 +64,7 @@ async def test_each_fault_of_a_tool_is_one_finding_that_replays(transport, era):
     assert smallest["read_lines"] == {"start": 1, "end": 0}
 
 
+@pytest.mark.thorough
 async def test_correct_servers_of_each_era_yield_nothing():
     async def check(transport, era):
         with planted(transport, "--protocol", ERAS[era], "--tools", "correct,wait") as target:

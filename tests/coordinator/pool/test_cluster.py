@@ -162,6 +162,7 @@ def test_a_node_with_another_version_is_named(cluster):
     )
 
 
+@pytest.mark.thorough
 def test_killed_and_frozen_actors_are_named_and_their_servers_end(cluster, tmp_path):
     started = storm(
         cluster,
@@ -216,6 +217,7 @@ def test_a_killed_coordinator_leaves_no_actor_or_server(cluster, tmp_path):
     wait_until(lambda: not left_behind(cluster), 15)
 
 
+@pytest.mark.thorough
 def test_a_node_that_is_cut_off_stops_its_load_and_the_run_ends_on_time(cluster):
     """The worst node to lose is the head, without which Ray's own calls hang."""
     head = cluster.head
