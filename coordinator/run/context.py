@@ -58,10 +58,10 @@ class Run(Generic[OptionsT]):
             return await job(self)
         if server is not self.target and self.options.cluster:
             raise FarmError("A cluster cannot reach an HTTP server that is launched here. Start it yourself.")
-        loop = asyncio.get_running_loop()
-        server = await asyncio.to_thread(
-            in_sandbox, server, self.options, lambda why: loop.call_soon_threadsafe(self._do_without, why)
-        )
+        server, why_not = await asyncio.to_thread(in_sandbox, server, self.options)
+        if why_not:
+            self.note(why_not)
+            self.warn("no-sandbox", why_not)
         if server.sandbox:
             server = await self.installed(server)
         self.target = with_launch(self.target, server)
@@ -80,13 +80,10 @@ class Run(Generic[OptionsT]):
         return msgspec.structs.replace(report, sandbox=sandbox, upstream=upstream, warnings=warnings)
 
     async def installed(self, server: Stdio) -> Stdio:
-        if offline_settings(launch_of(server)):
-            self.note(f"Letting {server.command[0]} install the server's packages, outside the sandbox.")
-        return await asyncio.to_thread(with_packages, server, self.options)
-
-    def _do_without(self, why: str) -> None:
-        self.note(why)
-        self.warn("no-sandbox", why)
+        if not offline_settings(launch := launch_of(server)):
+            return server
+        self.note(f"Letting {server.command[0]} install the server's packages, outside the sandbox.")
+        return await asyncio.to_thread(with_packages, server, launch, self.options)
 
     async def unless_interrupted(self, work: Awaitable[T], secs: float = math.inf) -> T | None:
         """Its result; or None, having cancelled it, at an interrupt or after `secs`."""

@@ -1,7 +1,7 @@
 """A run's sandbox: one method for all of its launches, and what it saw."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from coordinator.reports.reach import names_of
@@ -11,36 +11,36 @@ from coordinator.run.options import Options
 from farm.client import FarmError, Stdio
 from farm.client.process import launch_of
 from farm.redaction import Redactor
-from farm.sandbox.launch import LaunchFailed
+from farm.sandbox.launch import Launch, LaunchFailed
 from farm.sandbox.launchers import installed, offline_settings
 from farm.sandbox.log import SandboxLog
 from farm.sandbox.probe import choose_method
 from farm.sandbox.refusals import Refusal, explain
 
 
-def in_sandbox(server: Stdio, options: Options, on_none: Callable[[str], object]) -> Stdio:
-    """Blocks. An actor that cannot use the method chosen here fails, and never runs with less."""
+def in_sandbox(server: Stdio, options: Options) -> tuple[Stdio, str | None]:
+    """Blocks. Also returns a warning if no sandbox can be had.
+
+    An actor that cannot use the method chosen here fails, and never runs with less.
+    """
     wanted = server.sandbox or options.sandbox
     is_refused = not wanted and False in (server.sandbox, options.sandbox)
     server = replace(server, sandbox=False, allow_hosts=(*server.allow_hosts, *options.allow_hosts))
     if is_refused:
         if server.allow_hosts:
             raise FarmError("--allow-host opens a way out of the sandbox, and --no-sandbox is given.")
-        return server
+        return server, None
     try:
-        return replace(
-            server, sandbox=choose_method(launch_of(server), wanted if isinstance(wanted, str) else None)
-        )
+        method = choose_method(launch_of(server), wanted if isinstance(wanted, str) else None)
     except LaunchFailed as error:
         if wanted or server.allow_hosts:
             raise FarmError(f"No sandbox can be had on this machine ({error}).") from None
-        on_none(f"No sandbox can be had on this machine, so the server is not contained ({error}).")
-        return server
+        return server, f"No sandbox can be had on this machine, so the server is not contained ({error})."
+    return replace(server, sandbox=method), None
 
 
-def with_packages(server: Stdio, options: Options) -> Stdio:
+def with_packages(server: Stdio, launch: Launch, options: Options) -> Stdio:
     """Blocks. Has npx or uv install it now, so that this does not count as its start-up."""
-    launch = launch_of(server)
     try:
         installed(launch)
     except LaunchFailed as error:

@@ -36,9 +36,14 @@ async def surveying(
 ) -> AsyncIterator[tuple[Survey, Client]]:
     """The client stays open for what else a job has to ask, unless the job closes it."""
     options = run.options
-    access = Access(run.target, options.timeout_ms / 1000, options.connect_timeout_secs, answers or {})
-    access = replace(access, error_text=ErrorText(not options.no_error_text, options.error_text))
-    access = replace(access, given_secrets=tuple(secrets_in_json([*getattr(options, "args", {}).values()])))
+    access = Access(
+        run.target,
+        options.timeout_ms / 1000,
+        options.connect_timeout_secs,
+        answers or {},
+        error_text=ErrorText(not options.no_error_text, options.error_text),
+        given_secrets=tuple(secrets_in_json([*getattr(options, "args", {}).values()])),
+    )
     run.redact.add(*access.given_secrets)
     began = clock()
     try:

@@ -124,8 +124,7 @@ class ServerKeeper:
     async def close(self) -> None:
         self._main = None
         await self._stop_listening()
-        sessions, self._live, self._retired = self._live + self._retired, [], []
-        await asyncio.gather(self._spare.close(), *(session.close() for session in sessions))
+        await asyncio.gather(self._spare.close(), *(session.close() for session in self._take_sessions()))
 
     async def _play(self, steps: Sequence[Step], patience_secs: float | None) -> Transcript:
         main = await self.ready()
@@ -226,10 +225,13 @@ class ServerKeeper:
         process, agent, self._listening, self._agent = self._listening, self._agent, None, None
         if process:
             await process.stop(0)
-            sessions, self._live, self._retired = self._live + self._retired, [], []
-            await asyncio.gather(*(session.close() for session in sessions))
+            await asyncio.gather(*(session.close() for session in self._take_sessions()))
         if agent:
             agent.close()
+
+    def _take_sessions(self) -> list[RawSession]:
+        sessions, self._live, self._retired = self._live + self._retired, [], []
+        return sessions
 
     async def _retire(self, sessions: list[RawSession]) -> None:
         for session in sessions:
