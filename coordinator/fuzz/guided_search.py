@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from coordinator.target.survey import Survey
 from farm.errors import FarmError
 from workers.fuzz.contract import (
     Allowance,
+    ArgumentCases,
     CaseRunner,
     CoverageDelta,
     FuzzWorker,
@@ -49,34 +49,34 @@ class GuidedSearch:
         self._run, self._planner = run, RoundPlanner(lambda text: run.redact(text) == text)
         self._store = StoredCorpus(Path(run.options.corpus)) if run.options.corpus else None
         self._stored = self._store.read(lambda text: run.warn("corpus", text)) if self._store else []
-        self._explores_until: float | None = None
-        self._exploring_share = 1.0
+        self._rounds = 0
 
     def begin(self, work: Workload, learning: Observer) -> OwnCode:
         """Takes over the code that learning has run. Returns what the workers need to know of it."""
         delta = learning.delta()
         # The learner's calls name things that are gone with its server, so they are no use in the corpus.
         self._merge([replace(delta, discoveries=())])
-        # The first sweep has half of the time. Only if no probes follow is it sure that another will.
-        self._exploring_share = 0.5 if work.protocol else 1
-        allowances = {}
-        for queue in work.tools if self._run.options.guidance else ():
+        options, allowances = self._run.options, {}
+        for queue in work.tools if options.guidance else ():
             plan = work.sources[queue.name]
             assert isinstance(plan, SubjectPlan)
-            allowances[queue.name] = Allowance.of(plan, queue.batch_size, queue.owed, queue.most)
+            # With --iterations, the plain cases that are owed would be all of them.
+            plain = len(ArgumentCases(plan, options.seed)) if options.iterations else queue.owed
+            allowances[queue.name] = Allowance.of(plan, queue.batch_size, plain, queue.most)
         self._planner.begin(allowances, self._stored)
         if usable := sum(entry.subject in allowances for entry in self._stored):
             self._run.note(f"Starting from {plural(usable, 'input')} in the corpus.")
         return replace(learning.own, outlined=frozenset(outline.name for outline in delta.outlines))
 
     async def next_round(self, pool: Pool[FuzzWorker], secs_left: float) -> Round:
-        if self._explores_until is None:
-            self._explores_until = time.monotonic() + self._exploring_share * secs_left
-        else:
+        if self._rounds == 1:  # The plain cases' huge values would slow a store for all that follow.
+            await pool.each(lambda handle: handle.call(FuzzWorker.start_afresh))
+        if self._rounds:
             await self.collect(pool)
+        self._rounds += 1
         if math.isinf(secs_left) and not self._run.options.iterations and self._planner.has_run_dry:
             return Round((), (), ())
-        return self._planner.next_round(len(pool.alive), explores=time.monotonic() < self._explores_until)
+        return self._planner.next_round(len(pool.alive))
 
     async def collect(self, pool: Pool[FuzzWorker]) -> None:
         self._merge(await pool.each(lambda handle: handle.call(FuzzWorker.coverage)))

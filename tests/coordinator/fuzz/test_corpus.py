@@ -124,17 +124,19 @@ def test_a_file_is_no_corpus(tmp_path):
         StoredCorpus(tmp_path / "file")
 
 
-def test_the_plain_cases_wait_while_it_explores_and_are_owed_until_then():
-    planner = RoundPlanner(lambda text: True)
-    planner.begin({"x": Allowance(CorpusEntry((Call("x", {"text": "a"}),)), 8, 100)}, [])
-    planner.next_round(1)
+def test_the_plain_cases_come_first_with_the_stored_inputs_after_the_most_telling():
+    planner, queue = RoundPlanner(lambda text: True), CaseQueue("x", 0, 8, owed=100)
+    base, stored = (CorpusEntry((Call("x", {"text": text}),)) for text in "ab")
+    planner.begin({"x": Allowance(base, 8, 100)}, [stored])
+    first = planner.next_round(1).draws
+    assert [draw.verbatim or draw.indices for draw in first] == [
+        (base,),
+        range(20),
+        (stored,),
+        range(20, 100),
+    ]
+    for draw in first:
+        queue.extend(draw)
+    assert queue.planned == queue.length == 102
     planner.merge([])
-    queue = CaseQueue("x", 0, 8, owed=100)
-    for draw in planner.next_round(1).draws:
-        queue.extend(draw)
-    assert queue.planned == queue.length + 100 > 100
-    for draw in (draws := planner.next_round(1, explores=False).draws):
-        queue.extend(draw)
-    assert (
-        queue.planned - queue.length == 100 - sum(len(draw.indices) for draw in draws if draw.is_plain) < 100
-    )
+    assert planner.next_round(1).draws[0].entry == 0

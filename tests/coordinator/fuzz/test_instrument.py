@@ -85,7 +85,7 @@ def test_replay_loads_the_agent_only_for_what_needs_it(folder):
 @pytest.mark.thorough
 def test_a_stored_corpus_starts_the_next_run_where_this_one_ended(folder):
     def missed(*more):
-        report = run(*FUZZ, "--instrument", "--iterations", 20, *more, "--json", "-", *TARGET).report
+        report = run(*FUZZ, "--instrument", "--iterations", 6, *more, "--json", "-", *TARGET).report
         return next(
             f["missed_lines"] for f in report["coverage"]["files"] if f["file"].endswith("guarded.py")
         )

@@ -51,6 +51,8 @@ class Observer:
         self._code = CodeMap()
         self._points: set[CodePoint] = set()
         self._credited: set[CodePoint] = set()
+        self._by_plain_cases: set[CodePoint] = set()
+        """Their odd values are seldom the way on, so on the next server a guided case may get the credit too."""
         self._outlines: list[Outline] = []
         self._discoveries: list[Discovery] = []
         self._said: defaultdict[str | None, set[str]] = defaultdict(set)
@@ -68,7 +70,8 @@ class Observer:
             return False
         self._link = link
         started = await link.settle()
-        self._credited.update(started.reached)
+        self._credited = (self._credited - self._by_plain_cases) | set(started.reached)
+        self._by_plain_cases.clear()
         await self._note(started)
         return True
 
@@ -96,6 +99,7 @@ class Observer:
             self._unmeasured.append(case)
         elif new := frozenset(activity.reached) - self._credited:
             self._credited |= new
+            self._by_plain_cases.update(() if case.category == GUIDED else new)
             self._quiet = False
         if new or said:
             seen = sightings(Reply(call.reply, None, 0)) if succeeded and call and call.reply else []

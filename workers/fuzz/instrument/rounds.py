@@ -11,7 +11,7 @@ from farm.schema.sites import property_names
 from farm.schema.splices import Word
 from workers.calls import Call
 from workers.calls.templates import escape
-from workers.fuzz.cases.entries import FEWEST_CASES, CorpusEntry, Draw, Round
+from workers.fuzz.cases.entries import FEWEST_CASES, GUIDED, CorpusEntry, Draw, Round
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.variables import call_in
 from workers.fuzz.instrument.argument_words import ArgumentWords
@@ -28,8 +28,7 @@ _PATIENCE_DRAWS = 400
 _MOST_DRAWS = 2000
 _MAX_ENTRY_BYTES = 4096
 _MAX_CONTAINERS = 100
-_PATIENCE_BEFORE_PLAIN = 0.25
-"""The share of that patience after which the plain cases begin."""
+_GUIDED_PER_PLAIN = 4
 _REFUSED_WEIGHT = 4
 """For a call that was refused, to a tool that has accepted others. The way on is seldom through it."""
 _PROMISE_OF_A_REFUSAL, _DRAWS_FOR_WORDS = 25, 3
@@ -43,9 +42,9 @@ class Allowance:
     base: CorpusEntry
     draw_size: int
     systematic: int
-    """How many cases a run without guidance would send it."""
+    """How many plain cases it gets before guidance begins."""
     most: float = math.inf
-    """`--iterations`."""
+    """`--iterations`, of which the plain cases take at most half before guidance begins."""
     argument_names: frozenset[str] = frozenset()
 
     @classmethod
@@ -84,9 +83,10 @@ class RoundPlanner:
         self._argument_words, self._is_public = ArgumentWords(self.code), is_public
         self._said: set[tuple[str | None, str]] = set()
         self._allowances: Mapping[str, Allowance] = {}
-        self._seeds: list[CorpusEntry] = []
+        self._stored: Sequence[CorpusEntry] = ()
         self._corpus: list[_RoundProgress] = []
         self._credited: set[CodePoint] = set()
+        self._credited_to_guided: set[CodePoint] = set()
         self._dictionary: set[Word] = set()
         self._announced = 0
         self._plain = Counter[str]()
@@ -95,15 +95,16 @@ class RoundPlanner:
         self._draws = self._idle_draws = self._idle_cases = 0
 
     def begin(self, allowances: Mapping[str, Allowance], stored: Sequence[CorpusEntry]) -> None:
-        self._allowances, self._seeds = allowances, [*(each.base for each in allowances.values()), *stored]
+        self._allowances, self._stored = allowances, stored
 
     def __len__(self) -> int:
         return len(self._corpus)
 
     @property
     def has_run_dry(self) -> bool:
-        """The plain cases are done, and guidance has long found nothing."""
-        return self._started and self._is_spent(1) and not self._with_plain_cases_left()
+        """Guidance has long found nothing."""
+        idle = self._idle_cases >= _PATIENCE_CASES or self._idle_draws >= _PATIENCE_DRAWS
+        return self._started and (idle or self._draws >= _MOST_DRAWS or not self._corpus)
 
     def merge(self, deltas: Sequence[CoverageDelta]) -> list[CorpusEntry]:
         """Returns the entries that join the corpus. Of those that reach the same code, the shortest does."""
@@ -115,10 +116,12 @@ class RoundPlanner:
         found = [(text, d) for delta in deltas for d in delta.discoveries if (text := self._text_of(d))]
         joined = []
         for _, discovery in sorted(found, key=lambda each: (len(each[0]), each[0])):
-            new = discovery.points - self._credited
+            is_guided = discovery.case.category == GUIDED
+            new = discovery.points - (self._credited_to_guided if is_guided else self._credited)
             said = {(discovery.case.subject, word) for word in discovery.said}
             if new or not said <= self._said:
                 self._credited |= new
+                self._credited_to_guided.update(new if is_guided else ())
                 self._said |= said
                 words = self._public(dict.fromkeys((*discovery.said, *self.code.words_near(new))))
                 entry = CorpusEntry(_calls_of(discovery), words, discovery.succeeded, discovery.ids)
@@ -134,15 +137,13 @@ class RoundPlanner:
                 self._add(_RoundProgress(self._allowances[name].base, set()), frozenset())
         return joined
 
-    def next_round(self, actors: int, *, explores: bool = True) -> Round:
-        """While it `explores`, the plain cases wait: their huge values would slow a store for all that follow."""
+    def next_round(self, actors: int) -> Round:
+        """The first holds the plain cases. The others are guided, with a few more random cases."""
         count = max(_GUIDED_DRAWS, _DRAWS_PER_ACTOR * actors)
-        draws: list[Draw] = []
-        if not self._started:
-            draws += self._seed_draws()
-        elif explores and not self._is_spent(_PATIENCE_BEFORE_PLAIN):
-            draws += self._guided_draws(count, share=0.5)
-        draws = draws or self._mixed_draws(count)
+        if self._started:
+            draws = [*self._guided_draws(count), *self._random_draws(count // _GUIDED_PER_PLAIN)]
+        else:
+            draws = [draw for name in self._allowances for draw in self._first_draws(name)]
         self._started = True
         entries, self._announced = [each.entry for each in self._corpus[self._announced :]], len(self._corpus)
         words = [word for word in self.code.dictionary() if word not in self._dictionary] if entries else []
@@ -155,41 +156,32 @@ class RoundPlanner:
         progress.entry = replace(progress.entry, words_by_argument=words)
         self._corpus.append(progress)
 
-    def _is_spent(self, patience: float) -> bool:
-        idle = max(self._idle_cases / _PATIENCE_CASES, self._idle_draws / _PATIENCE_DRAWS)
-        return not self._corpus or max(idle, self._draws / _MOST_DRAWS) >= patience
+    def _first_draws(self, name: str) -> Iterable[Draw]:
+        """The stored inputs follow the most telling cases, so that a short run has both."""
+        allowance = self._allowances[name]
+        plain = math.ceil(min(allowance.systematic, allowance.most / 2))
+        yield self._verbatim_draw(name, (allowance.base,))
+        yield self._plain_draw(name, min(plain, FEWEST_CASES))
+        yield self._verbatim_draw(name, tuple(entry for entry in self._stored if entry.subject == name))
+        yield self._plain_draw(name, plain - self._plain[name])
 
-    def _seed_draws(self) -> Iterable[Draw]:
-        for name in self._allowances:
-            seeds = tuple(seed for seed in self._seeds if seed.subject == name)
-            yield Draw(name, self._granted(name, 0, len(seeds)), verbatim=seeds)
+    def _verbatim_draw(self, name: str, entries: tuple[CorpusEntry, ...]) -> Draw:
+        return Draw(name, self._granted(name, 0, len(entries)), verbatim=entries)
 
-    def _mixed_draws(self, count: int) -> list[Draw]:
-        """Guidance keeps a third of the cases while plain ones are left."""
-        left = self._with_plain_cases_left()
-        plain, guided = (
-            list(self._plain_draws(left or self._open(), count if left else 1)),
-            self._guided_draws(count),
-        )
-        while 2 * _cases_in(guided) < _cases_in(plain) and (more := self._guided_draws(count)):
-            guided += more
-        return guided + plain
+    def _plain_draw(self, name: str, size: int) -> Draw:
+        indices = self._granted(name, self._plain[name], size)
+        self._plain[name] = indices.stop
+        return Draw(name, indices)
 
-    def _plain_draws(self, names: list[str], count: int) -> Iterable[Draw]:
-        for _ in range(count if names else 0):
-            name = min(names, key=lambda name: self._plain[name] / self._allowances[name].draw_size)
-            size = self._allowances[name].draw_size
-            size = size if self._plain[name] else min(size, FEWEST_CASES)
-            indices = self._granted(name, self._plain[name], size)
-            self._plain[name] += size
-            yield Draw(name, indices)
+    def _random_draws(self, count: int) -> Iterable[Draw]:
+        for _ in range(count):
+            if names := self._open():
+                name = min(names, key=lambda name: self._plain[name] / self._allowances[name].draw_size)
+                yield self._plain_draw(name, self._allowances[name].draw_size)
 
-    def _guided_draws(self, count: int, share: float = 1) -> list[Draw]:
-        """The entries that have been tried least come first, and among them the newest.
-
-        `share` is how much of `--iterations` a tool may have had.
-        """
-        open_, draws = set(self._open(share)), []
+    def _guided_draws(self, count: int) -> list[Draw]:
+        """The entries that have been tried least come first, and among them the newest."""
+        open_, draws = set(self._open()), []
         working = {each.entry.subject for each in self._corpus if each.entry.works}
         weights = [each.weight(each.entry.subject in working) for each in self._corpus]
         waiting = [
@@ -205,23 +197,20 @@ class RoundPlanner:
             name = progress.entry.subject
             # An entry's first cases are its likeliest, so each gets a few before any gets many.
             size = min(self._allowances[name].draw_size, _FIRST_DRAW << min(progress.draws, 8))
-            if indices := self._granted(name, progress.tried, size, share):
+            if indices := self._granted(name, progress.tried, size):
                 draws.append(Draw(name, indices, -newest))
                 progress.draws, progress.tried = progress.draws + 1, indices.stop
                 self._draws, self._idle_draws = self._draws + 1, self._idle_draws + 1
                 self._idle_cases += len(indices)
         return draws
 
-    def _granted(self, name: str, start: int, wanted: int, share: float = 1) -> range:
-        count = int(max(0, min(wanted, share * self._allowances[name].most - self._given[name])))
+    def _granted(self, name: str, start: int, wanted: int) -> range:
+        count = int(min(wanted, self._allowances[name].most - self._given[name]))
         self._given[name] += count
         return range(start, start + count)
 
-    def _open(self, share: float = 1) -> list[str]:
-        return [name for name, each in self._allowances.items() if self._given[name] + 1 <= share * each.most]
-
-    def _with_plain_cases_left(self) -> list[str]:
-        return [name for name in self._open() if self._plain[name] < self._allowances[name].systematic]
+    def _open(self) -> list[str]:
+        return [name for name, each in self._allowances.items() if self._given[name] < each.most]
 
     def _text_of(self, discovery: Discovery) -> str | None:
         """None for a case that is no use in the corpus, or that holds a secret."""
@@ -238,10 +227,6 @@ class RoundPlanner:
 
     def _public(self, words: Iterable[Word]) -> tuple[Word, ...]:
         return tuple(word for word in words if self._is_public(str(word)))
-
-
-def _cases_in(draws: Iterable[Draw]) -> int:
-    return sum(len(draw.indices) for draw in draws)
 
 
 def _calls_of(discovery: Discovery) -> tuple[Call, ...]:
