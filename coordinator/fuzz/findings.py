@@ -37,6 +37,9 @@ class FaultLog:
     def __len__(self) -> int:
         return len(self.causes())
 
+    def faults(self) -> list[Fault]:
+        return [fault for faults in self._faults.values() for fault in faults]
+
     def to_confirm(self) -> list[Fault]:
         """Of each finding that an agent sharpened, the fault that stands for it."""
         return [cause.faults[0] for cause in self.causes() if cause.faults[0].symptom.outside]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,24 +11,26 @@ from coordinator.fuzz.baseline import accepted_by
 from coordinator.fuzz.budget import TimeBudget
 from coordinator.fuzz.checks import stores_for, trace_arguments
 from coordinator.fuzz.clients import check_clients_alone, with_refusals
+from coordinator.fuzz.crew import crew_for
+from coordinator.fuzz.early import EarlyProbes
 from coordinator.fuzz.findings import FaultLog
 from coordinator.fuzz.groundwork import Groundwork, lay_groundwork
 from coordinator.fuzz.guided_search import GuidedSearch, confirm_without_agent, own_code_of
 from coordinator.fuzz.options import FuzzOptions
 from coordinator.fuzz.outcome import FuzzOutcome, report_of
-from coordinator.fuzz.phases import run_phases
 from coordinator.fuzz.sources import CaseSource, PlainCases
+from coordinator.fuzz.stages import stages_of
 from coordinator.fuzz.starting import find_start
 from coordinator.fuzz.sweep import Sweeper
-from coordinator.fuzz.workload import lay_out
-from coordinator.pool import open_pool
+from coordinator.fuzz.workload import lay_out, lay_out_envelope
+from coordinator.pool import local_cores, open_pool
 from coordinator.reports import files
 from coordinator.reports.fuzz.report import FuzzReport
 from coordinator.run.context import Run
 from coordinator.scenario.identities import scenario_of
 from coordinator.target.selection import has_leave
 from coordinator.target.survey import surveying
-from farm.client import FarmError, Http
+from farm.client import FarmError, Stdio
 from workers.fuzz.contract import (
     ANSWERS,
     WHICH_SDK,
@@ -50,6 +53,7 @@ __all__ = ["FuzzOptions", "run_fuzz"]
 _LEARNING_SHARE = 0.4
 _READ_BACK_SHARE = 0.1
 _NAMING_SECS = 10.0
+_WATCH_SECS = 1.0
 
 
 async def run_fuzz(run: Run[FuzzOptions]) -> FuzzReport:
@@ -65,7 +69,8 @@ async def run_fuzz(run: Run[FuzzOptions]) -> FuzzReport:
             found, client = await stack.enter_async_context(surveying(run, ANSWERS))
         ground = await lay_groundwork(run, found, client, scenario)
         # An HTTP session stays until the end, since deleting one is among the things that crash servers.
-        if client.process:
+        surveyed = client.process if isinstance(run.target, Stdio) and not search else None
+        if client.process and not surveyed:
             await client.close()
         with budget.starting():
             own_code = await run.unless_interrupted(own_code_of(run, found)) if search else None
@@ -74,8 +79,12 @@ async def run_fuzz(run: Run[FuzzOptions]) -> FuzzReport:
         runner = CaseRunner(replace(ground.config, own_code=own_code, walls=walls), run.bearer)
         job, run.underway = _Job(run, ground, runner, budget), True
         async with contextlib.aclosing(runner):
-            if await job.learn():
-                await job.sweep(search if own_code else None)
+            if surveyed:
+                await runner.keeper.adopt(surveyed)
+            async with job.probing_early():
+                if has_a_server := await job.learn():
+                    await job.sweep(search if own_code else None)
+            if has_a_server:
                 await job.name_the_sdk()
             if baseline:
                 job.outcome.accepted = await accepted_by(baseline, run, job.outcome.log, runner)
@@ -89,9 +98,24 @@ class _Job:
         self, run: Run[FuzzOptions], ground: Groundwork, runner: CaseRunner, budget: TimeBudget
     ) -> None:
         self._run, self._ground, self._runner, self._budget = run, ground, runner, budget
-        self.outcome = FuzzOutcome(FaultLog(ground.tool_names))
+        self.outcome = FuzzOutcome(FaultLog(ground.tool_names), work=lay_out_envelope(ground))
         self.removals: list[Removals] = []
         self._witnesses: tuple[Step, ...] = ()
+        self._early: EarlyProbes | None = None
+
+    @contextlib.asynccontextmanager
+    async def probing_early(self) -> AsyncIterator[None]:
+        """Only in the sandbox does a second server have files of its own."""
+        run, outcome, target = self._run, self.outcome, self._run.target
+        may_run_two = isinstance(target, Stdio) and target.sandbox and local_cores() > 1
+        if run.options.instrument or not (may_run_two and outcome.work.envelope):
+            yield
+            return
+        self._early = EarlyProbes(run, outcome.work, self._runner, self._budget)
+        async with contextlib.aclosing(self._early):
+            yield
+            if sweeper := await self._early.finish(outcome.log):
+                outcome.ended_early |= self._ended_early(sweeper)
 
     async def learn(self) -> bool:
         """Returns whether there is a server to go on with."""
@@ -133,35 +157,50 @@ class _Job:
                 runner.config, witnesses=self._witnesses, reads_requests="upstream" in self._ground.checks
             ),
         )
-        outcome.work = work = await asyncio.to_thread(
-            lay_out, run.options, self._ground, plans, stores, has_leave(run)
-        )
+        work = outcome.work
+        await asyncio.to_thread(lay_out, work, run.options, self._ground, plans, stores, has_leave(run))
         if "state" in self._ground.checks:
             config = replace(config, sentinels=sentinels_among(plans, stores))
         if search and runner.observer:
             config = replace(config, own_code=search.begin(work, runner.observer))
         source: CaseSource = search if search and run.options.guidance else PlainCases(work.tools)
         async with contextlib.AsyncExitStack() as stack:
-            # A launched HTTP server has just the one port.
-            most = 1 if isinstance(run.target, Http) and run.target.launch else None
+            crew = crew_for(run, work, self._ground.found.connect_micros / 1e6)
             with budget.starting():
-                pool = await stack.enter_async_context(open_pool(run, FuzzWorker, work.useful_actors, most))
-            outcome.actors, outcome.nodes = len(pool.handles), pool.nodes
+                pool = await stack.enter_async_context(
+                    open_pool(run, FuzzWorker, crew.useful_actors, crew.most_actors, crew.in_one_actor)
+                )
+            outcome.actors, outcome.nodes = 1 if pool.in_process else len(pool.handles), pool.nodes
+            if pool.in_process and len(pool.handles) >= max(2, local_cores()):
+                config = replace(config, keeps_a_spare=False)
             config, secs_left = replace(config, access=pool.adapt(config.access)), budget.secs_left
             await pool.each(lambda handle: handle.call(FuzzWorker.prepare, config, work.sources, secs_left))
-            sweeper = Sweeper(run, pool, outcome.log, work.queues, budget)
-            await run_phases(sweeper, work, source, budget, run.options.watch_secs)
+            sweeper = Sweeper(run, pool, outcome.log, work.queues, budget, source)
+            await self._play_stages(sweeper, overlapping=run.contained and len(pool.handles) > 1)
             if search:
                 await search.collect(pool)
                 outcome.coverage = search.coverage
-            if sweeper.gone:
-                self._note_loss(sweeper.gone, sweeper.incidents.fatal_fault())
-            outcome.ended_early = sweeper.stopped or sweeper.unsettled
+            outcome.ended_early = self._ended_early(sweeper)
             if config.teardowns:
                 self.removals = await pool.each(lambda handle: handle.call(FuzzWorker.finish))
         if search:
             secs = budget.secs_left + config.access.timeout_secs
             await run.unless_interrupted(confirm_without_agent(runner, outcome.log), secs)
+
+    async def _play_stages(self, sweeper: Sweeper, overlapping: bool) -> None:
+        work, budget, watch_secs = self.outcome.work, self._budget, self._run.options.watch_secs
+        if self._early and await self._early.runs_beside():
+            work = replace(work, envelope=[])
+        after_tools = min(max(_WATCH_SECS, watch_secs) if work.tools else 0, budget.secs_left / 4)
+        parts = stages_of(work, is_timed=budget.is_limited, overlapping=overlapping)
+        for stages, secs in zip(parts, (after_tools, watch_secs), strict=False):
+            await sweeper.sweep(stages, overlapping=overlapping, until_left=secs)
+            await sweeper.watch(secs)
+
+    def _ended_early(self, sweeper: Sweeper) -> bool:
+        if sweeper.gone:
+            self._note_loss(sweeper.gone, sweeper.incidents.fatal_fault())
+        return sweeper.stopped or sweeper.unsettled
 
     async def name_the_sdk(self) -> None:
         """A short run may have sent no case that tells."""

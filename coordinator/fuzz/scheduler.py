@@ -17,17 +17,18 @@ class Scheduler:
         self._running: dict[asyncio.Future[Any], Handle[FuzzWorker]] = {}
 
     @property
-    def busy(self) -> bool:
-        return bool(self._running)
+    def busy(self) -> int:
+        """How many workers are."""
+        return len(self._running)
 
-    async def run(self, next_job: Callable[[], Job | None]) -> None:
+    async def run(self, next_job: Callable[[Handle[FuzzWorker]], Job | None]) -> None:
         """Until there is no job to hand out and none running, or the run is interrupted."""
         interrupted = asyncio.ensure_future(self._interrupted.wait())
         try:
             while not self._interrupted.is_set():
                 busy = set(self._running.values())
                 for handle in self._pool.alive:
-                    if handle not in busy and (job := next_job()):
+                    if handle not in busy and (job := next_job(handle)):
                         self._running[asyncio.ensure_future(_do(job, handle))] = handle
                 if not self._running:
                     return

@@ -1,6 +1,5 @@
 """What the workers do next: batches, the triage of what those turn up, and searches for what is left."""
 
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -11,11 +10,11 @@ from coordinator.fuzz.options import FuzzOptions
 from coordinator.fuzz.queues import CaseQueue
 from coordinator.fuzz.scheduler import Job, Scheduler
 from coordinator.fuzz.sources import CaseSource
-from coordinator.fuzz.workload import queue_name_of
-from coordinator.pool import Handle, Pool, WorkerLost
+from coordinator.fuzz.stages import Stage
+from coordinator.pool import Handle, Pool, WorkerLost, local_cores
 from coordinator.run.context import Run
 from coordinator.run.events import CasesPlayed
-from workers.fuzz.contract import Batch, BatchResult, Case, Fault, FuzzWorker, KnownFault, Round
+from workers.fuzz.contract import Batch, BatchResult, Case, Fault, FuzzWorker, KnownFault
 
 _MAX_BATCHES_AHEAD = 256
 
@@ -28,10 +27,13 @@ class Sweeper:
         log: FaultLog,
         queues: Sequence[CaseQueue],
         budget: TimeBudget,
+        source: CaseSource | None = None,
+        *,
+        shows_progress: bool = True,
     ) -> None:
         self.unsettled = False
         """Time ran out on something that may be a fault."""
-        self._budget = budget
+        self._budget, self._source, self._shows_progress = budget, source, shows_progress
         self.gone: str | None = None
         """Why the server cannot be reached any more."""
         self._run, self._pool, self._log = run, pool, log
@@ -39,6 +41,9 @@ class Sweeper:
         self._shared = run.target.launch is None
         self._scheduler = Scheduler(pool, run.interrupted)
         self.incidents = IncidentTracker(self._shared)
+        self._room = 1 if self._shared else local_cores() if pool.in_process else len(pool.handles)
+        """How many workers may be busy while a suspect needs quiet."""
+        self._stood_down: set[Handle[FuzzWorker]] = set()
         self._in_triage: set[CaseQueue] = set()
         self._slow: set[CaseQueue] = set()
         self._stale: set[Handle[FuzzWorker]] = set()
@@ -46,29 +51,18 @@ class Sweeper:
 
     @property
     def stopped(self) -> bool:
-        return self.gone is not None or self._run.interrupted.is_set() or not self._pool.alive
+        return self.gone is not None or self._run.interrupted.is_set() or not self._workers
+
+    @property
+    def _workers(self) -> list[Handle[FuzzWorker]]:
+        return [handle for handle in self._pool.alive if handle not in self._stood_down]
 
     async def sweep(
-        self, queues: Sequence[CaseQueue], *, one_by_one: bool = False, secs: float = float("inf")
+        self, stages: Sequence[Stage], *, overlapping: bool = False, until_left: float = 0
     ) -> None:
-        deadline = time.monotonic() + secs
-        await self._work(lambda: self._next_job(queues, one_by_one, deadline - time.monotonic()))
-
-    async def sweep_rounds(self, queues: Sequence[CaseQueue], source: CaseSource, secs: float) -> None:
-        deadline = time.monotonic() + secs
-        while not self.stopped and (left := deadline - time.monotonic()) > 0:
-            if all(queue.finished for queue in queues):
-                if not (round_ := await source.next_round(self._pool, left)).draws:
-                    return
-                await self._begin(round_)
-            await self.sweep(queues, secs=left)
-            if self.unsettled:
-                return
-
-    async def _begin(self, round_: Round) -> None:
-        await self._pool.each(lambda handle: handle.call(FuzzWorker.begin_round, round_))
-        for draw in round_.draws:
-            self._queues[draw.subject].extend(draw)
+        """It leaves `until_left` seconds of the run's time."""
+        for together in [stages] if overlapping else [[stage] for stage in stages]:
+            await self._work(partial(self._next_job, together, until_left))
 
     async def watch(self, secs: float) -> None:
         """Waits for delayed crashes, then looks for the cause of each crash that no case showed alone."""
@@ -82,15 +76,15 @@ class Sweeper:
             await self._pool.each(watch_one)
 
         jobs: list[Job] = [watch_all]
-        await self._work(lambda: jobs.pop() if jobs else None)
+        await self._work(lambda _: jobs.pop() if jobs else None)
         await self._work(self._next_search)
 
-    async def _work(self, next_job: Callable[[], Job | None]) -> None:
-        def unless_stopped() -> Job | None:
+    async def _work(self, next_job: Callable[[Handle[FuzzWorker]], Job | None]) -> None:
+        def unless_stopped(handle: Handle[FuzzWorker]) -> Job | None:
             if not self._scheduler.busy:
                 self.incidents.current = None
-            job = None if self.stopped else next_job()
-            if job:
+            job = None if self.stopped or handle in self._stood_down else next_job(handle)
+            if job and self._shows_progress:
                 self._show_progress()
             return job
 
@@ -105,25 +99,48 @@ class Sweeper:
         if self._shared:
             self._stale.update(other for other in self._pool.alive if other is not handle)
 
-    def _next_job(self, queues: Sequence[CaseQueue], one_by_one: bool, secs_left: float) -> Job | None:
-        held = next((queue for queue in queues if queue.suspect and queue not in self._in_triage), None)
-        # Triage needs a shared server to itself.
-        needs_quiet = held or self._in_triage or self.incidents.current or one_by_one
-        if self._shared and self._scheduler.busy and needs_quiet:
+    def _next_job(self, stages: Sequence[Stage], until_left: float, handle: Handle[FuzzWorker]) -> Job | None:
+        busy, secs = self._scheduler.busy, self._budget.secs_left - until_left
+        if self._shared and busy and (self.incidents.current or any(stage.one_by_one for stage in stages)):
             return None
-        if held:
+        if busy >= self._room and any(map(self._needs_quiet, self._queues.values())):
+            return None
+        stages = [stage for stage in stages if handle is self._workers[0] or not stage.on_first_worker]
+        # A timed run would have no time left for this search at its end.
+        is_urgent = self._budget.is_limited and not any(queue.suspect for queue in self._queues.values())
+        if is_urgent and (crash := self.incidents.next_delayed_crash(self._known_for)):
+            return None if busy else partial(self._search, crash)
+        for stage in stages:
+            if job := self._job_in(stage, secs):
+                return partial(_charged_to, stage, secs, job)
+        return None
+
+    def _needs_quiet(self, queue: CaseQueue) -> bool:
+        """Its triage needs a shared server to itself. A hang must not be put down to too few cores."""
+        return queue.suspect is not None and (self._shared or queue.suspect.may_be_slowness)
+
+    def _job_in(self, stage: Stage, secs_of_the_run: float) -> Job | None:
+        if held := next((q for q in stage.queues if q.suspect and q not in self._in_triage), None):
             self._in_triage.add(held)
             return partial(self._triage, held)
-        # A timed run would have no time left for this search at its end.
-        is_urgent = self._budget.is_limited and not self._in_triage
-        if is_urgent and (crash := self.incidents.next_delayed_crash(self._known_for)):
-            return None if self._scheduler.busy else partial(self._search, crash)
-        ready = [queue for queue in queues if queue.has_batch and queue.batches_out < _MAX_BATCHES_AHEAD]
-        if not ready or secs_left <= 0:
+        if (secs := stage.secs_left(secs_of_the_run)) <= 0:
             return None
-        # The most telling cases of every queue come first, and running ahead comes last.
-        queue = min(ready, key=lambda queue: (queue.batches_out, queue.done))
-        return partial(self._play, queue, queue.take(secs_left))
+        if ready := [q for q in stage.queues if q.has_batch and q.batches_out < _MAX_BATCHES_AHEAD]:
+            # The most telling cases of every queue come first, and running ahead comes last.
+            queue = min(ready, key=lambda queue: (queue.batches_out, queue.done))
+            return partial(self._play, queue, queue.take(secs))
+        if stage.draws and self._source and all(queue.finished for queue in stage.queues):
+            source, self._source = self._source, None
+            return partial(self._draw, source, secs)
+        return None
+
+    async def _draw(self, source: CaseSource, secs: float, _: Handle[FuzzWorker]) -> None:
+        """Meanwhile, and once it has run dry, there is no source to draw from."""
+        if (round_ := await source.next_round(self._pool, secs)).draws:
+            await self._pool.each(lambda handle: handle.call(FuzzWorker.begin_round, round_))
+            for draw in round_.draws:
+                self._queues[draw.subject].extend(draw)
+            self._source = source
 
     async def _play(self, queue: CaseQueue, batch: Batch, handle: Handle[FuzzWorker]) -> None:
         try:
@@ -137,8 +154,15 @@ class Sweeper:
         if self._shared or result.gone:
             self._note(result, handle)
 
+    def _is_stood_down(self, handle: Handle[FuzzWorker]) -> bool:
+        """For a worker that cannot launch its server, as when another's has the port or the lock."""
+        if not self._shared and len(self._workers) > 1:
+            self._stood_down.add(handle)
+        return handle in self._stood_down
+
     def _note(self, result: BatchResult, handle: Handle[FuzzWorker]) -> None:
-        self.gone = self.gone or result.gone
+        if result.gone and not self._is_stood_down(handle):
+            self.gone = self.gone or result.gone
         if result.suspect and (outage := result.suspect.outage):
             self._disturbed_by(handle)
             self.incidents.note_outage(result.suspect, outage)
@@ -154,13 +178,15 @@ class Sweeper:
             raise
         finally:
             self._in_triage.discard(queue)
+        if triaged.gone and self._is_stood_down(handle):
+            return
         if triaged.disturbed:
             self._disturbed_by(handle)
         self.gone = self.gone or triaged.gone
         queue.suspect = None
         queue.counts.succeeded += triaged.succeeded
         for fault in triaged.faults:
-            self._record(fault, queue)
+            self._record(fault, [queue])
         self.unsettled |= triaged.out_of_time
         self.incidents.note_triage(suspect, triaged)
         if triaged.slow and queue not in self._slow:
@@ -169,7 +195,7 @@ class Sweeper:
                 "slow", f"{queue.name} is slow, though it answers, with {suspect.case.description}."
             )
 
-    def _next_search(self) -> Job | None:
+    def _next_search(self, _: Handle[FuzzWorker]) -> Job | None:
         incident = None if self._scheduler.busy else self.incidents.next_unexplained(self._known_for)
         return partial(self._search, incident) if incident else None
 
@@ -184,7 +210,7 @@ class Sweeper:
         self.incidents.close(incident)
         untold = self._shared and len(self._pool.alive) < len(self._pool.handles) and self._log.has_a_crash
         if fault:
-            self._record(fault, self._queues.get(queue_name_of(fault.case)))
+            self._record(fault, self._queues_of(fault.case))
         elif fault := self.incidents.untraced_fault(incident, untold):
             self._log.add(fault)
         else:
@@ -193,13 +219,18 @@ class Sweeper:
             self._run.warn("not-repeated", f"Seen once in {where}, {since}: {symptom.summary}")
 
     def _known_for(self, case: Case) -> tuple[KnownFault, ...]:
-        queue = self._queues.get(queue_name_of(case))
-        return queue.known if queue else ()
+        return tuple(known for queue in self._queues_of(case) for known in queue.known)
 
-    def _record(self, fault: Fault, queue: CaseQueue | None) -> None:
+    def _queues_of(self, case: Case) -> list[CaseQueue]:
+        """A probe's is not known, but a fault of one is set off only by its own group."""
+        if case.varies_arguments:
+            return [queue] if (queue := self._queues.get(case.subject or "")) else []
+        return [queue for queue in self._queues.values() if not queue.varies_arguments]
+
+    def _record(self, fault: Fault, queues: Sequence[CaseQueue]) -> None:
         self._log.add(fault)
         for each in self._queues.values():
-            if each is queue or (fault.known.in_every_tool and each.varies_arguments):
+            if each in queues or (fault.known.in_every_tool and each.varies_arguments):
                 each.learn(fault.known)
 
     def _show_progress(self) -> None:
@@ -209,3 +240,8 @@ class Sweeper:
             self._run.emit(CasesPlayed(cases, found, secs_left=self._budget.secs_left))
         else:
             self._run.emit(CasesPlayed(cases, found, sum(queue.planned - queue.done for queue in queues)))
+
+
+async def _charged_to(stage: Stage, secs_of_the_run: float, job: Job, handle: Handle[FuzzWorker]) -> None:
+    with stage.working(secs_of_the_run):
+        await job(handle)

@@ -1,4 +1,4 @@
-"""Lays the work out in queues, and says how many actors it is worth."""
+"""Lays the work out in queues, and says how long it may take."""
 
 import math
 import statistics
@@ -29,7 +29,8 @@ _MAX_BATCH = 48
 _TURNS = 16
 _SECS_FOR_WHOLE_LEAK_PROBES = 60
 _PROBES_PER_BATCH = 4
-_SECS_WORTH_AN_ACTOR = 15  # Ray takes a third of that to start.
+_FEWEST_IN_A_BATCH, _LONGEST_BATCH_SECS = 10, 1.0
+"""Each batch begins with a set-up, and with the reads that must go on working."""
 
 
 @dataclass(slots=True)
@@ -45,9 +46,15 @@ class Workload:
     varied: list[CaseQueue] = field(default_factory=list)
     """Valid calls too, but unusual or many."""
     tools: list[CaseQueue] = field(default_factory=list)
+    envelope: list[CaseQueue] = field(default_factory=list)
     protocol: list[CaseQueue] = field(default_factory=list)
     concurrency: list[CaseQueue] = field(default_factory=list)
-    useful_actors: int = 1
+    secs: float = 0
+    """About how long one server takes over the calls of the plain cases."""
+    telling_secs: float = 0
+    """The same for those that every tool must have."""
+    waiting_secs: float = 0
+    """About how long the probes watch the server."""
 
     @property
     def queues(self) -> list[CaseQueue]:
@@ -57,19 +64,32 @@ class Workload:
             + self.harmless
             + self.varied
             + self.tools
+            + self.envelope
             + self.protocol
             + self.concurrency
         )
 
 
+def lay_out_envelope(ground: Groundwork) -> Workload:
+    """The work that needs no learning."""
+    work = Workload()
+    if "protocol" in ground.checks:
+        server = ground.found.server
+        context = ProbeContext(server.protocol, server.transport, [], capabilities=ground.capabilities)
+        work.sources["envelope probes"] = probes = probes_for("envelope", context)
+        work.envelope.append(CaseQueue("envelope probes", len(probes), _PROBES_PER_BATCH))
+    return work
+
+
 def lay_out(
+    work: Workload,
     options: FuzzOptions,
     ground: Groundwork,
     plans: Sequence[SubjectPlan],
     stores: Sequence[Store],
     may_write: bool,
-) -> Workload:
-    work, secs = Workload(), 0.0
+) -> None:
+    """Adds the rest."""
     tools = [plan for plan in plans if plan.subject.is_tool]
     others = [plan for plan in plans if not plan.subject.is_tool]
     # Small enough for every tool to get several turns.
@@ -84,10 +104,12 @@ def lay_out(
             length = min(
                 length, max(2 * FEWEST_CASES, _SIMULATED_CASES // sum(each.is_simulated for each in tools))
             )
-        secs += length * plan.secs
+        work.secs += length * plan.secs
         case_secs = (plan.secs or usual_secs) + len(plan.setup) * usual_secs
-        size = max(1, min(_MAX_BATCH, int(batch_secs / max(case_secs, 1e-6))))
+        secs = max(batch_secs, min(_FEWEST_IN_A_BATCH * case_secs, _LONGEST_BATCH_SECS))
+        size = max(1, min(_MAX_BATCH, round(secs / max(case_secs, 1e-6))))
         if plan.subject.is_tool:  # Its source of cases will fill it.
+            work.telling_secs += FEWEST_CASES * case_secs
             most = options.iterations or sys.maxsize
             plain = most if options.duration_secs else length
             work.tools.append(
@@ -111,22 +133,33 @@ def lay_out(
         refused=[plan for plan in tools if not (plan.works or plan.costly)],
         may_write=may_write,
     )
-    # Launched servers may share a file, so the probes that read writes back make one batch, for one worker.
+    # On a server that may not come back, what is likeliest to end it comes last if there is time for all.
+    is_first = options.duration_secs or ground.found.access.target.launch
     for check, group, queues, size in (
-        ("contract", "contract", work.contract, sys.maxsize),
-        ("upstream", "request", work.upstream, sys.maxsize),
-        ("upstream", "outage", work.upstream, sys.maxsize),
-        ("concurrency", "leaks", work.harmless, sys.maxsize),
-        ("access", "access", work.harmless, sys.maxsize),
-        ("state", "state", work.harmless, sys.maxsize),
-        ("contract", "repeat", work.varied, sys.maxsize),
-        ("contract", "option", work.varied, sys.maxsize),
+        ("contract", "contract", work.contract, _PROBES_PER_BATCH),
+        ("upstream", "request", work.upstream, _PROBES_PER_BATCH),
+        ("upstream", "outage", work.upstream, _PROBES_PER_BATCH),
+        ("concurrency", "leaks", work.harmless, _PROBES_PER_BATCH),
+        ("access", "access", work.harmless, _PROBES_PER_BATCH),
+        ("state", "state", work.harmless, _PROBES_PER_BATCH),
+        ("contract", "repeat", work.varied, _PROBES_PER_BATCH),
+        ("contract", "option", work.varied, _PROBES_PER_BATCH),
         ("protocol", "protocol", work.protocol, _PROBES_PER_BATCH),
         ("concurrency", "concurrency", work.concurrency, 1),
     ):
         if check in ground.checks:
             name = f"{group} probes"
-            work.sources[name] = probes = probes_for(group, context)
+            probes = probes_for(group, context)
+            if group == "protocol":
+                interruptions = probes_for("interruption", context)
+                probes = interruptions + probes if is_first else probes + interruptions
+            work.sources[name] = probes
+            work.waiting_secs += sum(
+                step.secs
+                for probe in probes
+                for step in probe.steps
+                if step.action in ("wait", "repeat", "churn")
+            )
             work.promised.update(probe.category for probe in probes)
             queues.append(
                 CaseQueue(
@@ -137,9 +170,3 @@ def lay_out(
                     needs_every_case=group == "access",
                 )
             )
-    work.useful_actors = max(1, int((options.duration_secs or secs) / _SECS_WORTH_AN_ACTOR))
-    return work
-
-
-def queue_name_of(case: Case) -> str:
-    return case.subject if case.subject and case.varies_arguments else "protocol probes"

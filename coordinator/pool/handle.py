@@ -39,7 +39,7 @@ class Pool(Generic[W]):
     def __init__(self, handles: Sequence[Handle[W]], *, remote: bool, in_process: bool = False) -> None:
         self.handles = handles
         self.in_process = in_process
-        """Its one worker is on our own event loop, so what it is given need not pickle."""
+        """Its workers are on our own event loop, so what they are given need not pickle."""
         self._remote = remote
         # Ray's actors run with settings of their own, which a launched server must not inherit.
         self._environment, self._cwd = dict(os.environ), os.getcwd()

@@ -90,6 +90,12 @@ class ServerProcess:
             raise
         return cls(target, *started, on_output or _ignore, on_exit, stderr_kept_bytes, redact)
 
+    def hand_over(
+        self, on_output: Callable[[bytes], None], on_exit: Callable[[], None], stderr_kept_bytes: int
+    ) -> None:
+        """Whoever started it hears no more of it."""
+        self._on_output, self._on_exit, self._stderr_kept_bytes = on_output, on_exit, stderr_kept_bytes
+
     @property
     def returncode(self) -> int | None:
         return self._kept.returncode

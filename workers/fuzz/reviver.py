@@ -1,7 +1,7 @@
 """Replaces a server that still answers, but fails every tool, as one does whose pool of connections is used up."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from farm.meaning import Effect, profile_of
@@ -20,14 +20,19 @@ _CASES_BETWEEN_LOOKS = 200
 
 
 class Reviver:
-    def __init__(self, runner: CaseRunner, witnesses: Sequence[Step] = ()) -> None:
+    def __init__(
+        self,
+        runner: CaseRunner,
+        witnesses: Sequence[Step] = (),
+        play: Callable[[Case], Awaitable[Observation]] | None = None,
+    ) -> None:
         self.witnesses = {step.calls: step for step in witnesses}
         """Reads that have worked."""
         self.revived_after: str | None = None
         """What the server said when it was last replaced."""
         self.suspects: set[str] = set()
         """The tools whose calls were the last to work."""
-        self._runner, self._cases = runner, 0
+        self._runner, self._play, self._cases = runner, play or runner.run, 0
         self._last_served: deque[str] = deque(maxlen=_MAX_SUSPECTS)
         self._readers = {tool.name for tool in runner.config.tools if profile_of(tool).effect is Effect.READS}
         self._first_from: dict[str, str] = {}
@@ -36,7 +41,7 @@ class Reviver:
 
     async def play(self, case: Case) -> Observation:
         """Again on a new server, if the last had stopped working. Where that is no cure, it is not judged."""
-        seen = await self._runner.run(case)
+        seen = await self._play(case)
         self._cases += 1
         for each in filter(self._runner.served, seen.transcript.exchanges):
             if (name := str(each.step.calls)) not in self._last_served:

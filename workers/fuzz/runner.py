@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from farm.client import Bearer, FarmError, Stdio, Tool
 from farm.meaning.replies import ErrorText
 from farm.redaction import Redactor
+from workers.calls import Scope
 from workers.fuzz.access_controls import is_an_access_probe, why_blind
 from workers.fuzz.cases.leave import Leave
 from workers.fuzz.cases.secrets import Placeholders
@@ -22,6 +23,7 @@ from workers.fuzz.instrument.own_code import own_code_holds
 from workers.fuzz.instrument.roots import with_root
 from workers.fuzz.oracles import Contracts, Symptom, judge
 from workers.fuzz.oracles.exceptions import may_refuse_our_zero
+from workers.fuzz.oracles.sdks import WHICH_SDK, Sdk, known_sdk_fault, sdk_behind
 from workers.fuzz.oracles.symptom import SourceLine
 from workers.fuzz.oracles.walls import Walls
 from workers.worker import Access
@@ -49,6 +51,7 @@ class RunnerConfig:
     teardowns: tuple[Teardown, ...] = ()
     reads_requests: bool = False
     """For the upstream check. Not in learning, where such a fault must not keep a tool from its probes."""
+    keeps_a_spare: bool = True
     walls: Walls | None = None
     """Without it, as in a replay, no failure is put down to the sandbox."""
 
@@ -79,9 +82,11 @@ class CaseRunner:
         mirrors = {tool.name: tool.mirrors for tool in config.tools}
         self.keeper = ServerKeeper(config.access, bearer, mirrors, config.restart_wait_secs)
         self.keeper.observer = self.observer = Observer(config.own_code) if config.own_code else None
+        self.keeper.spare.is_wanted = config.keeps_a_spare
         self.redact, self._bearer = bearer.redact, bearer
         self.config, self.removals = config, Removals()
         self.use(config.access.error_text, config.teardowns)
+        self._sdk: Sdk | None = None
         self._player: asyncio.Task[object] | None = None
 
     def use(self, error_text: ErrorText, teardowns: tuple[Teardown, ...]) -> None:
@@ -99,18 +104,24 @@ class CaseRunner:
             self._contracts.reads_requests = True
             self._contracts.secrets = {secret: Redactor([secret]) for secret in launch.secrets()}
 
-    async def run(self, case: Case, patience_secs: float | None = None) -> Observation:
-        """Raises ServerGone and OutOfTime."""
+    async def run(
+        self, case: Case, patience_secs: float | None = None, after: tuple[int, Scope | None] = (0, None)
+    ) -> Observation:
+        """`after` is how many of its steps another case has played for it, with their variables.
+
+        Raises ServerGone and OutOfTime.
+        """
         if objection := self.config.leave.objection(case.steps):
             return Observation(Transcript(""), (), objection=objection)
         steps, self._player = self.config.placeholders.reveal(case.steps), asyncio.current_task()
         try:
-            return await self._observe(case, steps, patience_secs)
+            return await self._observe(
+                case, steps, await self.keeper.play(steps[after[0] :], patience_secs, after[1])
+            )
         finally:
             self._player = None
 
-    async def _observe(self, case: Case, steps: Sequence[Step], patience_secs: float | None) -> Observation:
-        transcript = await self.keeper.play(steps, patience_secs)
+    async def _observe(self, case: Case, steps: Sequence[Step], transcript: Transcript) -> Observation:
         if self.observer and (inside := transcript.inside) and transcript.serving:
             self.observer.credit(case, inside, transcript.last, self._contracts)
             transcript = replace(transcript, inside=await with_root(inside, steps, self._activity_of))
@@ -136,6 +147,13 @@ class CaseRunner:
     async def run_checked(self, case: Case, patience_secs: float | None = None) -> Observation:
         steps = case.steps if case.steps[-1] == CHECK else (*case.steps, CHECK)
         return await self.run(replace(case, steps=steps), patience_secs)
+
+    async def has_from_its_sdk(self, symptom: Symptom) -> bool:
+        """Whether every server on its SDK has this fault, so that there is little to find out."""
+        if not (having := [sdk for sdk in Sdk if known_sdk_fault(sdk, symptom.rule, symptom.signature)]):
+            return False
+        self._sdk = self._sdk or sdk_behind((await self.run(WHICH_SDK)).transcript)
+        return self._sdk in having
 
     @property
     def tested(self) -> set[str]:

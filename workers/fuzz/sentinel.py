@@ -16,11 +16,11 @@ from workers.fuzz.cases.stores import Store
 from workers.fuzz.execute.transcript import Exchange
 from workers.fuzz.oracles.state import is_broken, no_longer_works
 from workers.fuzz.runner import CaseRunner, Observation
+from workers.fuzz.shared_setup import never_ran
 
 _MAX_SENTINELS = 2
 # Sentinels that take longer are called only after every few cases.
 _SECS_PER_CASE = 0.01
-_INVALID_PARAMS = -32602
 
 
 def sentinels_among(plans: Sequence[SubjectPlan], stores: Sequence[Store]) -> tuple[Step, ...]:
@@ -66,7 +66,7 @@ class Sentinel:
         last = played.transcript.last
         if played.costly:
             self._since, self._working = [], None
-        elif self._working and last and last.error.get("code") != _INVALID_PARAMS:
+        elif self._working and last and not never_ran(last):
             self._since.append(case)
             if len(self._since) * _SECS_PER_CASE >= self._secs:
                 return await self._look(self._writer, self._working) or (case, played)

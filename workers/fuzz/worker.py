@@ -21,6 +21,7 @@ from workers.fuzz.oracles.sdks import Sdk, sdk_behind
 from workers.fuzz.reviver import Reviver
 from workers.fuzz.runner import CaseRunner, Observation, RunnerConfig
 from workers.fuzz.sentinel import Sentinel
+from workers.fuzz.shared_setup import SharedSetup
 from workers.fuzz.triage.bisect import find_culprit
 from workers.fuzz.triage.faults import Fault, FaultId, KnownFault, Suspect
 from workers.fuzz.triage.guided import triage_guided
@@ -112,7 +113,8 @@ class FuzzWorker(Worker):
     ) -> None:
         self._runner = CaseRunner(config, self.bearer)
         self._runner.keeper.deadline = time.monotonic() + secs_left
-        self._reviver = Reviver(self._runner, config.witnesses)
+        self._setup = SharedSetup(self._runner)
+        self._reviver = Reviver(self._runner, config.witnesses, self._setup.play)
         self._sentinel = Sentinel(self._runner, config.sentinels, self._reviver.play)
         self._plans = {name: source for name, source in sources.items() if isinstance(source, SubjectPlan)}
         self._runner.keeper.usual_secs = max((plan.secs for plan in self._plans.values()), default=0)
@@ -120,6 +122,11 @@ class FuzzWorker(Worker):
         for name, source in sources.items():
             plain = ArgumentCases(source, config.seed) if isinstance(source, SubjectPlan) else source
             self._cases[name] = self._corpus.queues.get(name, plain).__getitem__
+
+    async def can_start(self) -> bool:
+        with contextlib.suppress(ServerGone):
+            return bool(await self.runner.keeper.ready())
+        return False
 
     async def begin_round(self, round_: Round) -> None:
         self._corpus.extend(round_)
@@ -144,6 +151,7 @@ class FuzzWorker(Worker):
         cases = await self._cases_of(batch)
         counts, deadline = CaseCounts(), time.monotonic() + batch.secs_left
         self._sentinel.begin_batch(self._plans.get(batch.queue))
+        self._setup.begin_batch(self._plans.get(batch.queue))
         for index, case in zip(batch.indices, cases, strict=True):
             if time.monotonic() > deadline:
                 return BatchResult(counts, index)

@@ -86,5 +86,5 @@ async def test_each_worker_has_one_job_at_a_time_and_a_lost_one_costs_no_other()
 
     jobs = list(map(job, range(9)))
     pool = Pool([InProcess(None) for _ in range(3)], remote=False)
-    await Scheduler(pool, asyncio.Event()).run(lambda: jobs.pop() if jobs else None)
+    await Scheduler(pool, asyncio.Event()).run(lambda _: jobs.pop() if jobs else None)
     assert (sorted(done), max(most)) == ([0, 1, 2, 4, 5, 6, 7, 8], 3)

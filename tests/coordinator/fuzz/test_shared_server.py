@@ -1,14 +1,12 @@
 """Blame on an HTTP server that several workers share, and that a supervisor has back at once."""
 
 import asyncio
-import contextlib
 
 import psutil
 import pytest
 
 from coordinator.fuzz import job
-from coordinator.pool import Pool
-from coordinator.pool.in_process import InProcess
+from coordinator.fuzz.crew import Crew
 from farm.client import Failure, Kind
 from farm.client.http import engine
 from farm.client.http.fast_engine import FastEngine
@@ -25,16 +23,7 @@ LISTING = Case((Step("request", "tools/list"),), "listing", "an ordinary request
 @pytest.fixture
 def four_workers(monkeypatch):
     """They overlap as actors do, without the seconds that Ray takes to start."""
-
-    @contextlib.asynccontextmanager
-    async def open_pool(run, worker_class, useful, most):
-        workers = [worker_class(run.bearer) for _ in range(4)]
-        try:
-            yield Pool([InProcess(worker) for worker in workers], remote=False)
-        finally:
-            await asyncio.gather(*(worker.close() for worker in workers))
-
-    monkeypatch.setattr(job, "open_pool", open_pool)
+    monkeypatch.setattr(job, "crew_for", lambda *_: Crew(1, 1, 4))
 
 
 def verdict(report):

@@ -34,6 +34,8 @@ _MOST_CHILDREN = 50
 # Enough to pass a runtime's allowance soon, if each call's text is kept.
 _EAGER_TEXT, _LAZY_TEXT = 4 << 10, 32 << 10
 _SETTLE_SECS = 0.1
+_SLOWEST_SECS_EACH = 0.5
+"""At that pace, overtime would be over before growth could show."""
 
 
 class Churn:
@@ -139,7 +141,7 @@ class Churn:
     def _is_settled(self, secs: float, to_prove: int) -> bool:
         growth, step = self._growth, self._step
         if growth.repeats < FEWEST_REPEATS:
-            return False
+            return secs > _SLOWEST_SECS_EACH * max(growth.repeats, 1) + 3 * step.secs
         if growth.leaks_children:
             return growth.footprints[-1].children - growth.footprints[0].children >= _MOST_CHILDREN
         if growth.grown_bytes >= max(_MOST_GROWTH_BYTES, growth.allowance):

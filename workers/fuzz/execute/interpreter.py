@@ -13,6 +13,7 @@ from farm.protocol import requests
 from farm.protocol.revisions import LEGACY, MODERN
 from farm.schema.values import replaced
 from farm.upstream.simulation import Simulation
+from workers.calls import Scope
 from workers.calls.templates import as_json, as_text
 from workers.fuzz.cases.messages import handshake_params
 from workers.fuzz.cases.steps import CHECK, Caller, Step
@@ -47,6 +48,7 @@ class Interpreter:
         throttle: Throttle,
         patience: float,
         confirming: bool = False,
+        scope: Scope | None = None,
     ) -> None:
         self._sender, self._overlap = Sender(access, throttle, patience, confirming), Overlap(patience)
         self._new_session = connect
@@ -58,7 +60,7 @@ class Interpreter:
         self._unfinished: str | None = None
         self._outlived_input = False
         self._failing: Simulation | None = None
-        self.scope = CaseScope()
+        self.scope = CaseScope(scope or ())
         self._writes: list[tuple[CaseScope, Exchange]] = []
         """The marked writes so far, each with its own variables."""
 
@@ -103,6 +105,7 @@ class Interpreter:
             growths=self._growths,
             unfinished=self._unfinished,
             secs=time.monotonic() - started,
+            scope=self.scope,
         )
 
     @property

@@ -14,6 +14,7 @@ from farm.client.process import ServerProcess
 from farm.client.target import with_launch
 from farm.protocol.headers import Mirrors
 from farm.upstream.messages import UpstreamExchange
+from workers.calls import Scope, new_tag
 from workers.fuzz.cases.steps import CHECK, Caller, Step
 from workers.fuzz.execute.callers import NoSuchCaller, as_caller
 from workers.fuzz.execute.interpreter import Interpreter
@@ -60,12 +61,15 @@ class ServerKeeper:
         """With one, a launched server gets an agent."""
         self.usual_secs = access.timeout_secs
         """The longest that an ordinary call takes, as far as that is known."""
-        self._uses_agent, self._has_agent = True, False
+        self.latest: Transcript | None = None
+        """Of the last case, if the present server has had it."""
+        self._uses_agent, self._has_agent, self._has_served = True, False, False
+        self._first_scope = Scope(worker_tag=new_tag())
         self._throttle = Throttle()
         self._called: set[str] = set()
         """The tools that have made requests of the present server's upstream."""
         self.leftovers = Leftovers()
-        self._spare = SpareServer(self._open_session)
+        self.spare = SpareServer(self._open_session)
         self._access, self._bearer, self._mirrors = access, bearer, mirrors
         self._on_http = isinstance(access.target, Http)
         self._listening: ServerProcess | None = None
@@ -79,8 +83,10 @@ class ServerKeeper:
         # Deleting a session can itself crash a server, so that waits for the end or for a step that says so.
         self._retired: list[RawSession] = []
 
-    async def play(self, steps: Sequence[Step], patience_secs: float | None = None) -> Transcript:
-        """A `patience_secs` of a timeout or more is waited out, with no shortcut.
+    async def play(
+        self, steps: Sequence[Step], patience_secs: float | None = None, scope: Scope | None = None
+    ) -> Transcript:
+        """A `patience_secs` of a timeout or more is waited out, with no shortcut. `scope` is an earlier case's.
 
         Raises ServerGone, OutOfTime, and CallError at a limit of our own.
         """
@@ -89,9 +95,9 @@ class ServerKeeper:
             raise OutOfTime
         try:
             async with asyncio.timeout(secs if math.isfinite(secs) else None):
-                transcript = await self._play(steps, patience_secs)
+                transcript = await self._play(steps, patience_secs, scope)
                 if transcript.serving and any(map(_needs_another_try, transcript.exchanges)):
-                    transcript = await self._play(steps, patience_secs)
+                    transcript = await self._play(steps, patience_secs, scope)
         except TimeoutError:
             await self.reset()
             raise OutOfTime from None
@@ -116,9 +122,18 @@ class ServerKeeper:
                 await asyncio.sleep(min(_POLL_SECS * launches, 0.5))
         return self._main
 
+    async def adopt(self, process: ServerProcess) -> None:
+        """Goes on with a server on stdio that another client has greeted, which saves a launch."""
+        session = RawSession(self._access.target, self._bearer, self._mirrors)
+        session.wire.process = process
+        session.follow_another_client()
+        await session.wire.open()
+        self._live.append(session)
+        await self._make_main(session, None)
+
     async def reset(self) -> None:
         """The next case gets a new server, or a new session of one that we did not launch."""
-        self._main, self.used = None, False
+        self._main, self.used, self.latest = None, False, None
         self._called.clear()
         self.generation += 1
         await self._stop_listening()
@@ -128,19 +143,32 @@ class ServerKeeper:
         """A change takes a new server."""
         if self.observer and wanted != self._uses_agent:
             self._uses_agent = wanted
-            await asyncio.gather(self._spare.close(), self.reset())
+            await asyncio.gather(self.spare.close(), self.reset())
 
     async def close(self) -> None:
         self._main = None
         await self._stop_listening()
-        await asyncio.gather(self._spare.close(), *(session.close() for session in self._take_sessions()))
+        await asyncio.gather(self.spare.close(), *(session.close() for session in self._take_sessions()))
 
-    async def _play(self, steps: Sequence[Step], patience_secs: float | None) -> Transcript:
-        main = await self.ready()
+    async def _play(
+        self, steps: Sequence[Step], patience_secs: float | None, scope: Scope | None
+    ) -> Transcript:
+        # On stdio its first step would only end the server that had been made ready for it.
+        starts_its_own = (
+            bool(steps) and steps[0] == Step("connect", session=steps[0].session) and self._has_served
+        )
+        own = await self._launch_or_none() if starts_its_own and not self._on_http else None
+        main, unclaimed = own or await self.ready(), [own] if own else []
+
+        async def connect(caller: Caller) -> RawSession:
+            return unclaimed.pop() if unclaimed else await self._connect(caller)
+
         self.used = True
         patience = (patience_secs or self.timeout_secs) + self._has_agent * _AGENT_SLOWDOWN * self.usual_secs
         confirming = (patience_secs or 0) >= self.timeout_secs
-        interpreter = Interpreter(self._access, main, self._connect, self._throttle, patience, confirming)
+        interpreter = Interpreter(
+            self._access, main, connect, self._throttle, patience, confirming, scope or self._first_scope
+        )
         mark = main.wire.process.walls_mark() if main.wire.process else 0
         first = main.wire.process.upstream if main.wire.process else None
         requests_before = first.requests if first else 0
@@ -159,11 +187,19 @@ class ServerKeeper:
             transcript = replace(
                 transcript, inside=await self.observer.look(busy=self._is_spoiled(transcript))
             )
-        if not interpreter.kept_main or self._is_spoiled(transcript):
+        self.latest = transcript
+        if own or not interpreter.kept_main or self._is_spoiled(transcript):
             await self.reset()
+            if own and transcript.exit and not own.has_answered:
+                await self.ready()  # If it cannot start any more, that is not this case's doing.
         elif len(self._live) > 1:
             await self._retire([session for session in self._live if session is not main])
         return transcript
+
+    async def _launch_or_none(self) -> RawSession | None:
+        with contextlib.suppress(FarmError, TimeoutError):
+            return await self._connect()
+        return None
 
     def _is_spoiled(self, transcript: Transcript) -> bool:
         heard = (*transcript.exchanges, transcript.check) if transcript.check else transcript.exchanges
@@ -177,14 +213,16 @@ class ServerKeeper:
             await self._stop_listening()
             await self._retire(list(self._live))
             return str(error) or "it does not answer"
+        return await self._make_main(session, Step("handshake"))
 
+    async def _make_main(self, session: RawSession, greeting: Step | None) -> str:
         async def play(step: Step) -> Transcript:
             patience_secs = max(self.timeout_secs, 1.0)
             return await Interpreter(
                 self._access, session, self._connect, self._throttle, patience_secs
             ).play([step])
 
-        outcome = (await play(Step("handshake"))).last
+        outcome = (await play(greeting)).last if greeting else None
         greeted = outcome is None or outcome.succeeded
         if greeted:
             outcome = (await play(CHECK)).check
@@ -196,13 +234,13 @@ class ServerKeeper:
             if isinstance(target := self._access.target, Http):
                 self._local = await asyncio.to_thread(local_server, target.url)
             else:
-                await self._spare.prepare()
+                await self.spare.prepare()
             agent = self._agent or session.agent
             self._has_agent = bool(self.observer and agent and await self.observer.attach(agent))
-            self._main = session
+            self._main, self._has_served = session, True
             return ""
         if not self._on_http:
-            await self._spare.give_up(session)
+            await self.spare.give_up(session)
         await self._stop_listening()
         await self._retire([session])
         return outcome.failure.message if outcome.failure else outcome.text or f"HTTP {outcome.status}"
@@ -214,7 +252,7 @@ class ServerKeeper:
             await self.reset()
         # A session that is closed within a case is no longer ours to end.
         self._live = [session for session in self._live if not session.closed]
-        session = await (self._open_session(caller) if self._on_http else self._spare.take())
+        session = await (self._open_session(caller) if self._on_http else self.spare.take())
         self._live.append(session)
         return session
 
@@ -282,6 +320,8 @@ def _with_upstream(transcript: Transcript, requests: Sequence[UpstreamExchange])
 
 
 def _spoils_its_session(exchange: Exchange) -> bool:
+    if exchange.method == "initialize" and not exchange.step.session:
+        return True
     if exchange.failure is None:
         return exchange.lost_its_session
     still_busy = exchange.failed_by(Kind.TOO_LARGE) or (

@@ -6,24 +6,20 @@ import random
 from farm.client import Reply
 from farm.jsontext import Json
 from farm.schema.values import replaced
-from workers.calls import NAME_PREFIX, Scope, new_tag
+from workers.calls import NAME_PREFIX, Scope
 from workers.calls.templates import as_json, as_text
 from workers.fuzz.cases.parts import SCRIPTS
 from workers.fuzz.cases.steps import Step
 from workers.fuzz.cases.stores import CHANGED, KEY, LONG_TEXTS, WRITTEN
 from workers.fuzz.execute.transcript import Exchange
 
-_WORKER_TAG = new_tag()
-
 
 class CaseScope(Scope):
-    """For one play of a case. `${worker_tag}` is the same in all, so that what it names is made over again."""
+    """For one play of a case. `${worker_tag}` is given, and the same in all, so what it names is made over again."""
 
     __slots__ = ()
 
     def __missing__(self, name: str) -> Json:
-        if name == "worker_tag":
-            return _WORKER_TAG
         if name == "n":
             return self.setdefault(name, random.randrange(10**6, 10**9))
         return SCRIPTS * LONG_TEXTS[name] if name in LONG_TEXTS else super().__missing__(name)

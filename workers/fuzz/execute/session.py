@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 import msgspec
 
@@ -29,6 +30,7 @@ _MAX_ODDITIES = 16
 _MAX_NOTICES = 64
 _MAX_REMEMBERED = 512
 _KEPT_BYTES = 8192
+_IDS_OF_ANOTHER_CLIENT = 100_000
 
 
 @dataclass(slots=True)
@@ -61,6 +63,10 @@ class RawSession:
         self._by_progress_token: dict[str, Exchange] = {}
         self._by_id: dict[str, Exchange] = {}
         """Recent requests, answered ones too. The key is the id's `repr`, since `1` is not `"1"`."""
+
+    def follow_another_client(self) -> None:
+        """No id may come twice in a session."""
+        self._ids = islice(self._ids, _IDS_OF_ANOTHER_CLIENT, None)
 
     def speak(self, revision: str) -> None:
         self.revision = revision

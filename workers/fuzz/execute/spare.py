@@ -12,7 +12,8 @@ class SpareServer:
         self._launch = launch
         self._spare: RawSession | None = None
         self._launches = 0
-        self._can_run_beside = True
+        self.is_wanted = True
+        """Not where two cannot run at once, nor where other servers keep the cores busy meanwhile."""
 
     async def take(self) -> RawSession:
         """A server that has been sent nothing. The one before it must have been stopped."""
@@ -26,13 +27,13 @@ class SpareServer:
 
     async def prepare(self) -> None:
         """Once a restart has been needed, and the server in use has all that it takes at start-up."""
-        if self._spare is None and self._launches > 1 and self._can_run_beside:
+        if self._spare is None and self._launches > 1 and self.is_wanted:
             with contextlib.suppress(FarmError, TimeoutError):
                 self._spare = await self._launch()
 
     async def give_up(self, failed: RawSession) -> None:
         """It needs a port or a lock that only one can have."""
-        self._can_run_beside = False
+        self.is_wanted = False
         await failed.close()
 
     async def close(self) -> None:

@@ -12,6 +12,7 @@ from farm.protocol.messages import as_list, as_object
 from farm.protocol.sessions import names_a_lost_session
 from farm.sandbox.refusals import Refusal
 from farm.upstream.messages import UpstreamExchange
+from workers.calls import Scope
 from workers.fuzz.cases.steps import Step
 from workers.fuzz.execute.files import FileChange
 from workers.fuzz.execute.growth import Growth
@@ -248,6 +249,8 @@ class Transcript:
     called_before: frozenset[str] = frozenset()
     """The tools that had made such requests since the server started, and so may have cached a reply."""
     secs: float = 0
+    scope: Scope = field(default_factory=Scope)
+    """The names that its steps made up, and the values that they saved."""
 
     @property
     def serving(self) -> bool:

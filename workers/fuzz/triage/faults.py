@@ -7,6 +7,7 @@ from workers.fuzz.cases.steps import Case, CaseKind
 from workers.fuzz.execute.transcript import GATEWAY_STATUSES
 from workers.fuzz.oracles import Rule, Symptom
 from workers.fuzz.oracles.promises import READ_ONLY_WROTE
+from workers.fuzz.oracles.survival import HANG
 from workers.fuzz.runner import Observation
 from workers.fuzz.triage.triggers import Trigger, changes_between, sets_off
 
@@ -101,6 +102,10 @@ class Suspect:
     @property
     def last_sent(self) -> Case:
         return self.trail[-1] if self.never_sent and self.trail else self.case
+
+    @property
+    def may_be_slowness(self) -> bool:
+        return any(symptom.rule is HANG for symptom in self.symptoms)
 
     @property
     def outage(self) -> Symptom | None:

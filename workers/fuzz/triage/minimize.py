@@ -44,9 +44,16 @@ class Minimizer:
         after: tuple[Step, ...] = (),
         *,
         shown_alone: bool = False,
+        is_the_sdks: bool = False,
     ) -> None:
-        """With `shown_alone`, the case as it is needs no further launch to confirm it."""
-        self._shown_alone = shown_alone and not (symptom.costly or after) and bool(symptom.signature)
+        """With `shown_alone`, the case as it is needs no further launch to confirm it.
+
+        A fault that `is_the_sdks` is known to be real, so it gets no launch, no whole timeout and little shrinking.
+        """
+        self._is_the_sdks = is_the_sdks
+        self._shown_alone = (
+            (shown_alone or is_the_sdks) and not (symptom.costly or after) and bool(symptom.signature)
+        )
         self._runner, self._plan, self._case, self._symptom, self._known = runner, plan, case, symptom, known
         self._after = after
         self._hangs = symptom.rule.cost is Cost.TIMEOUT
@@ -85,7 +92,7 @@ class Minimizer:
                 twin = self._seen_before()
             if twin is not None:
                 return self._fault(self._case_for(self._best), symptom, twin.id.subject)
-        else:
+        elif not (self._is_the_sdks and len(list(changes_between(self._origin, self._best))) == 1):
             self._best = await shrink(self._best, self._while_time_allows(), self._budget)
         subject = None if await self._is_server_wide() else label
         if identity.is_mistyped(self._best):
@@ -97,10 +104,10 @@ class Minimizer:
             # Shrinking may have leant on state that a replay will not have.
             run = (
                 self._runner.run_alone
-                if symptom.costly or symptom.rule.may_need_state
+                if (symptom.costly or symptom.rule.may_need_state) and not self._is_the_sdks
                 else self._runner.run_checked
             )
-            result = await run(case, self._final_patience())
+            result = await run(case, None if self._is_the_sdks else self._final_patience())
             if shown := result.showing(symptom):
                 if arguments is not self._best:
                     del self._triggers[1:]

@@ -25,28 +25,31 @@ __all__ = ["ProbeContext", "probes_for"]
 
 # Those likeliest to end a server come last, since on HTTP it may not come back.
 _PROBES: Mapping[str, tuple[Callable[[ProbeContext], Iterable[Case]], ...]] = {
-    "protocol": (
+    # These call no tool, so they need no learning. Those that take a launch on stdio come together.
+    "envelope": (
         requests.listings,
-        requests.resources,
         requests.odd_ids,
         requests.unknown_names,
-        requests.progress,
-        headers.unknown_version,
-        headers.disagreements,
         requests.cursors,
-        requests.odd_meta,
         requests.odd_params,
         envelopes.odd_members,
         envelopes.unasked,
         envelopes.not_objects,
         envelopes.unreadable,
+        headers.unknown_version,
+        lifecycle.starts,
+    ),
+    "protocol": (
+        requests.resources,
+        requests.progress,
+        headers.disagreements,
+        requests.odd_meta,
+        requests.odd_arguments,
         lifecycle.odd_answers,
-        lifecycle.handshakes,
-        lifecycle.cancellations,
-        lifecycle.dropped_streams,
-        lifecycle.ended_sessions,
+        lifecycle.calls_out_of_turn,
         lifecycle.closed_input,
     ),
+    "interruption": (lifecycle.interruptions,),
     "concurrency": (concurrency.markers, concurrency.bursts, concurrency.blocking),
     "leaks": (leaks.calls, leaks.sessions),
     "state": (state.lost_writes, state.long_texts),

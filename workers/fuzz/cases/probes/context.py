@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import count
 from typing import Literal
 
 from msgspec.structs import replace
@@ -26,6 +27,8 @@ from workers.learn.arguments import Argument, Signature
 _NOTICEABLY_SLOW_SECS = 0.04
 _MAX_SLOW_TOOLS = 3
 _QUICK_SECS = 0.5
+_IDS_OF_THE_ENVELOPE = 1000
+"""Its probes are made before there are plans, and may share a session with the others."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +62,7 @@ class ProbeContext:
     """Of the tools that accepted no call."""
     may_write: bool = False
     _signatures: dict[str, Signature] = field(default_factory=dict)
-    _ids: Iterator[int] = field(default_factory=lambda: iter(range(7001, 2**20)))
+    _ids: Iterator[int] = field(default_factory=partial(count, 7001))
 
     @property
     def modern(self) -> bool:
@@ -67,14 +70,18 @@ class ProbeContext:
 
     @property
     def ordinary(self) -> tuple[str, JsonObject]:
-        """A request that succeeds: a call of the first tool that needs no other, if there is one."""
+        """A request that succeeds: a call of a quick tool that needs no other, if there is one."""
         plan = self._plainest
         return ("tools/call", plan.call.params) if plan else ("tools/list", {})
 
     @property
     def _plainest(self) -> SubjectPlan | None:
         plans = (plan for plan in self.plans if not plan.setup)
-        return min(plans, key=lambda plan: (plan.secs > 1, not plan.subject.read_only), default=None)
+        return min(
+            plans,
+            key=lambda plan: (plan.secs > _NOTICEABLY_SLOW_SECS, plan.secs > 1, not plan.subject.read_only),
+            default=None,
+        )
 
     @cached_property
     def readers(self) -> list[SubjectPlan]:
@@ -132,7 +139,9 @@ class ProbeContext:
         """A proper request with an id of its own, to be damaged."""
         if method is None:
             method, params = self.ordinary
-        return envelope(self.revision, method, params, next(self._ids))
+        return envelope(
+            self.revision, method, params, next(self._ids) + _IDS_OF_THE_ENVELOPE * bool(self.plans)
+        )
 
     def notification(self, method: str, params: Json) -> Json:
         return jsontext.loads(requests.notification(method, params))

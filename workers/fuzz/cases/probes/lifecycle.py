@@ -1,6 +1,7 @@
 """Starts, cancellations and ends, in the wrong order or at a bad moment."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from msgspec.structs import replace
 
@@ -22,13 +23,9 @@ _ODD_ANSWERS: tuple[Json, ...] = (
 )
 
 
-def handshakes(context: ProbeContext) -> Iterator[Case]:
-    method, params = context.ordinary
-    call = Step("request", method, params, session=1)
-    again = Step(
-        "request", "initialize", handshake_params("2025-11-25" if context.modern else context.revision)
-    )
-    again = replace(again, session=1, expect="anything")
+def starts(context: ProbeContext) -> Iterator[Case]:
+    yield probe("handshake", "an ordinary start", *_OPEN, Step("request", "tools/list", session=1))
+    again = _another_handshake(context)
     if context.modern:
         # A server of both eras may hold the connection to the older from then on.
         legacy = {"jsonrpc": "2.0", "id": 7000, "method": "initialize", "params": again.params}
@@ -36,10 +33,6 @@ def handshakes(context: ProbeContext) -> Iterator[Case]:
             "handshake", "a handshake of an older revision", _OPEN[0], replace(raw(legacy), session=1)
         )
         return
-    early = replace(call, secs=0.5, expect="anything")
-    yield probe("handshake", "a call before the handshake", _OPEN[0], early, _OPEN[1], call)
-    initialized = replace(raw(context.notification("notifications/initialized", None)), session=1)
-    yield probe("handshake", "a second handshake", *_OPEN, again, initialized, call)
     odd: tuple[Json, ...] = (
         {},
         {**again.params, "protocolVersion": 7},
@@ -54,13 +47,38 @@ def handshakes(context: ProbeContext) -> Iterator[Case]:
     )
 
 
-def cancellations(context: ProbeContext) -> Iterator[Case]:
+def calls_out_of_turn(context: ProbeContext) -> Iterator[Case]:
+    if context.modern:
+        return
+    method, params = context.ordinary
+    call = Step("request", method, params, session=1)
+    steps = _another_handshake(context), raw(context.notification("notifications/initialized", None)), call
+    # On stdio a session of its own would cost a launch.
+    session = int(context.transport != "stdio")
+    in_session = (replace(step, session=session) for step in steps)
+    yield probe("handshake", "a second handshake", *_OPEN * session, *in_session)
+    early = replace(call, secs=0.5, expect="anything")
+    yield probe("handshake", "a call before the handshake", _OPEN[0], early, _OPEN[1], call)
+
+
+def _another_handshake(context: ProbeContext) -> Step:
+    params = handshake_params("2025-11-25" if context.modern else context.revision)
+    return Step("request", "initialize", params, session=1, expect="anything")
+
+
+def interruptions(context: ProbeContext) -> list[Case]:
+    """One of each kind before a second of any, since a slow tool leaves time for few."""
+    kinds = _ended_sessions(context), _dropped_streams(context), _cancellations(context)
+    return [case for turn in zip_longest(*kinds) for case in reversed(turn) if case]
+
+
+def _cancellations(context: ProbeContext) -> Iterator[Case]:
     group = "dropped-stream" if context.modern and context.transport == "http" else "cancellation"
     cancel = Step("cancel")
     for call in _interruptible(context):
         moments = {
-            "at once": (cancel,),
             "while it runs": (_wait(call.secs / 3), cancel),
+            "at once": (cancel,),
             "twice": (_wait(call.secs / 3), cancel, cancel),
             "as it ends": (_wait(call.secs), cancel),
             "after its reply": (Step("settle"), cancel),
@@ -72,24 +90,24 @@ def cancellations(context: ProbeContext) -> Iterator[Case]:
             )
 
 
-def dropped_streams(context: ProbeContext) -> Iterator[Case]:
+def _dropped_streams(context: ProbeContext) -> Iterator[Case]:
     for call in _interruptible(context) if context.transport == "http" and not context.modern else ():
         steps = (*call.started(), _wait(call.secs / 3), Step("drop"), _aftermath(context, call, long=True))
         yield probe("dropped-stream", f"hanging up on {call.plan.subject.name} while it runs", *steps)
 
 
-def ended_sessions(context: ProbeContext) -> Iterator[Case]:
+def _ended_sessions(context: ProbeContext) -> Iterator[Case]:
     if context.transport != "http" or context.modern:
         return
     delete = Step("delete", session=1)
+    for call in _interruptible(context)[:1]:
+        steps = (*call.started(session=1), _wait(call.secs / 3), delete, _aftermath(context, call, long=True))
+        yield probe("session", f"deleting the session while {call.plan.subject.name} runs", *_OPEN, *steps)
     late = Step("request", "tools/list", session=1, expect="anything", forbidden_by="dead-session")
     unknown = replace(late, forbidden_by="", headers=(("Mcp-Session-Id", "no-such-session"),))
     yield probe("session", "a session that does not exist", *_OPEN, unknown)
     watch = _wait(_AFTERMATH_SECS + context.watch_secs)
     yield probe("session", "a request in a deleted session", *_OPEN, delete, late, delete, watch)
-    for call in _interruptible(context)[:1]:
-        steps = (*call.started(session=1), _wait(call.secs / 3), delete, _aftermath(context, call, long=True))
-        yield probe("session", f"deleting the session while {call.plan.subject.name} runs", *_OPEN, *steps)
 
 
 def odd_answers(context: ProbeContext) -> Iterator[Case]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from farm.jsontext import Json
-from workers.fuzz.cases.probes.context import ProbeContext, opening, probe, raw, without
+from workers.fuzz.cases.probes.context import ProbeContext, probe, raw, without
 from workers.fuzz.cases.steps import NO_SUCH_NAME, Case, CaseKind, Step
 
 _MAX_RESOURCES = 40
@@ -21,7 +21,6 @@ _LISTS = {
 
 
 def listings(context: ProbeContext) -> Iterator[Case]:
-    yield probe("handshake", "an ordinary start", *opening(1), Step("request", "tools/list", session=1))
     for method in ["server/discover"] * context.modern + _offered(context):
         yield probe("listing", f"an ordinary {method}", Step("request", method))
 
@@ -88,6 +87,9 @@ def odd_meta(context: ProbeContext) -> Iterator[Case]:
 def odd_params(context: ProbeContext) -> Iterator[Case]:
     for description, step in _with_odd_params(context):
         yield probe("params", description, step, kind=CaseKind.PARAMS)
+
+
+def odd_arguments(context: ProbeContext) -> Iterator[Case]:
     method, params = context.ordinary
     if method == "tools/call":
         step = Step("request", method, {**params, "arguments": "text"})

@@ -20,6 +20,9 @@ class StdioWire(Wire):
         self._lines = LineSplitter(lambda ends: listener.end_all(TOO_LARGE))
 
     async def open(self) -> None:
+        if self.process:
+            self.process.hand_over(self._on_output, self._on_exit, LOG_BYTES)
+            return
         self.process = await ServerProcess.start(
             self._target, self._on_output, self._on_exit, LOG_BYTES, self._redact
         )
