@@ -143,7 +143,7 @@ class _Job:
         outcome.largest_replies, outcome.revived_after = line.largest_replies, line.reviver.revived_after
         self._witnesses = tuple(line.reviver.witnesses.values())
         outcome.unchecked = access_is_unchecked(run, ground, outcome.plans, outcome.stores) or not has_work
-        await runner.tear_down()
+        await runner.tear_down(run_is_over=True)
         if not runner.keeper.shared:
             await runner.keeper.close()
         return True

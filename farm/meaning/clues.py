@@ -1,6 +1,7 @@
 """What a description or a refusal says about a value: its format, its choices, its file type."""
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Iterator
@@ -90,7 +91,12 @@ _EXTENSION = re.compile(
 
 def described_values(text: str) -> list[Json]:
     """Strings that the text spells out, lists or gives the format of."""
-    text = re.sub(r"(?<![\w)])/\S+", " ", without_long_runs(text[:_LONGEST_READ]))
+    return list(_described_values(text[:_LONGEST_READ]))
+
+
+@functools.lru_cache(1024)
+def _described_values(text: str) -> list[Json]:
+    text = re.sub(r"(?<![\w)])/\S+", " ", without_long_runs(text))
     found: list[Json] = [_by_picture(picture) for picture in _PICTURE.findall(text)]
     found += [quoted for _, quoted in _QUOTED.findall(text) if not _PICTURE.search(quoted)][:8]
     for series in _SERIES.findall(text)[:2]:

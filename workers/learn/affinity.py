@@ -1,13 +1,16 @@
 """How likely it is that a fact is what an argument wants, by their roles and the words around them."""
 
+import bisect
 import re
+from collections.abc import Iterator
+from operator import itemgetter
 
 from farm.meaning import Effect, roles
 from farm.meaning.roles import Role
 from farm.meaning.words import singular_words, words
 from workers.learn.arguments import Argument
 from workers.learn.facts import Fact, Origin
-from workers.learn.knowledge import Knowledge
+from workers.learn.knowledge import Knowledge, Ranking
 from workers.learn.paths import PathStyle
 from workers.learn.scores import STRONG, score
 
@@ -16,17 +19,21 @@ class FactRanker:
     def __init__(self, paths: PathStyle, knowledge: Knowledge) -> None:
         self._signature, self._paths, self._knowledge = paths.signature, paths, knowledge
 
-    def ranked(self, argument: Argument) -> list[tuple[float, Fact]]:
+    def ranked(self, argument: Argument) -> Iterator[tuple[float, Fact]]:
         """With their scores, the best first. None comes of a call to this same tool."""
         knowledge, name = self._knowledge, self._signature.tool.name
+        ranking = knowledge.rankings.setdefault(
+            (argument, argument.topic.isdisjoint(knowledge.topics)), Ranking()
+        )
+        for fact in knowledge.facts[ranking.facts_seen :]:
+            if (affinity := self._affinity(argument, fact)) > 0:
+                place = -round(affinity + self._preference(fact), 6)
+                bisect.insort(ranking.best_first, (place, affinity, fact), key=itemgetter(0))
+        ranking.facts_seen = len(knowledge.facts)
         own = {each for each, known in knowledge.calls.items() if known.call.tool == name}
-        scored = [
-            (affinity, fact)
-            for fact in knowledge.facts
-            if (affinity := self._affinity(argument, fact)) > 0
-            and (not own or own.isdisjoint(knowledge.chain([fact.source])))
-        ]
-        return sorted(scored, key=lambda pair: -round(pair[0] + self._preference(pair[1]), 6))
+        for _, affinity, fact in ranking.best_first:
+            if not own or own.isdisjoint(knowledge.chain([fact.source])):
+                yield affinity, fact
 
     def origin(self, argument: Argument, fact: Fact, affinity: float) -> Origin:
         """The number of a note of ours may also be that of a folder of the user's."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
 from farm.client import Tool
@@ -41,9 +41,15 @@ class Argument:
     """The words of its name that say what it refers to: `task` in `task_id`."""
     optional: Path | None
     """The optional member that it is, or lies in."""
+    _texts: dict[str, bool] = field(default_factory=dict, init=False, repr=False)
+    """Whether each fits. Learning asks about the same ones again and again."""
 
     def fits(self, value: Json) -> bool:
-        return self.shape.node.accepts(value) is not False
+        if not isinstance(value, str):
+            return self.shape.node.accepts(value) is not False
+        if value not in self._texts:
+            self._texts[value] = self.shape.node.accepts(value) is not False
+        return self._texts[value]
 
     def unused_value(self) -> Json:
         """A value that fits and names nothing, or None if there is none."""

@@ -88,12 +88,11 @@ class Chooser:
     def as_sent_by(self, source: str) -> dict[Argument, Choice]:
         """For each argument that names a thing, what that call was given under the same name."""
         sent = as_object(self._knowledge.calls[source].call.arguments)
-        facts = {repr(fact.template): fact for fact in self._knowledge.facts if fact.argument is None}
         named = (each for each in self.signature.required if each.role.refers and each.path == (each.name,))
         return {
             each: Choice(fact.template, fact.origin, fact, strong=True)
             for each in named
-            if (fact := facts.get(repr(sent.get(each.name))))
+            if (fact := self._knowledge.by_template.get(repr(sent.get(each.name))))
         }
 
     def is_ready(self, with_ours: bool) -> bool:
@@ -245,7 +244,7 @@ class Chooser:
         if argument.shape.kind not in ("string", "integer", "number") or roles.is_process_id(argument.name):
             return []
         is_text, choices = argument.shape.kind == "string", []
-        for score, fact in self._ranker.ranked(argument)[: 3 * _MAX_FACTS]:
+        for score, fact in islice(self._ranker.ranked(argument), 3 * _MAX_FACTS):
             seen = str(fact.seen) if is_text else as_json(fact.seen)
             if argument.fits(seen) and (is_text or fact.variable or isinstance(seen, int)):
                 template = fact.template if isinstance(fact.seen, str) and is_text else seen

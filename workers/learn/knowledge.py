@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from workers.calls import Call
 from workers.calls.paths import path_references
 from workers.calls.templates import references, rename
-from workers.learn.arguments import Signature
+from workers.learn.arguments import Argument, Signature
 from workers.learn.facts import Fact
 
 _MAX_FACTS = 3000
@@ -25,6 +25,13 @@ class KnownCall:
     can_repeat: bool = True
 
 
+@dataclass(slots=True)
+class Ranking:
+    facts_seen: int = 0
+    best_first: list[tuple[float, float, Fact]] = field(default_factory=list)
+    """Each with its place, and its affinity."""
+
+
 class Knowledge:
     """A call is known by an id, which also starts the names of its variables."""
 
@@ -33,10 +40,14 @@ class Knowledge:
         self.facts: list[Fact] = []
         self.saved: dict[str, Fact] = {}
         """By their variable."""
+        self.by_template: dict[str, Fact] = {}
+        """The latest with each `repr`, but for those of shared arguments."""
         self.topics: set[str] = set()
         """The kinds of thing that there are facts about."""
         self.dialect: str | None = None
         """Of SQL, once a refusal has shown it."""
+        self.rankings: dict[tuple[Argument, bool], Ranking] = {}
+        """By argument, and by whether its topic is known, which is all that changes a fact's place."""
         self._taken: set[str] = set()
 
     def identifier(self, wanted: str) -> str:
@@ -53,6 +64,8 @@ class Knowledge:
             if len(self.facts) < _MAX_FACTS:
                 self.facts.append(fact)
                 self.topics |= fact.topic if fact.role.refers else set()
+                if fact.argument is None:
+                    self.by_template[repr(fact.template)] = fact
                 if fact.variable:
                     self.saved[fact.variable] = fact
 

@@ -6,6 +6,7 @@ no clue.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 from farm.jsontext import HugeNumber, Json, walk
@@ -20,7 +21,7 @@ _SHORT_LIST = 3
 _ANYWHERE = frozenset({"type", "deep", "long", "control", "non-ascii", "punctuation", "high"})
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Difference:
     """One place at which an input differs from a valid one. Either value may be ABSENT."""
 
@@ -28,10 +29,19 @@ class Difference:
     value: Json
     usual: Json
 
-    @property
+    # Every later case is held against a trigger, so what it is made of is worked out once.
+    @cached_property
+    def _value_depth(self) -> int:
+        return _depth(self.value)
+
+    @cached_property
+    def _wanted_marks(self) -> set[str]:
+        return _marks(str(self.path[-1]) if self.odd_key else self.value)
+
+    @cached_property
     def family(self) -> str:
         value, usual = self.value, self.usual
-        if _depth(value) > _DEEP:
+        if self._value_depth > _DEEP:
             return "deep"
         if self.odd_key:
             return self.odd_key
@@ -45,7 +55,7 @@ class Difference:
             return "items" if value else "empty"
         return "value"
 
-    @property
+    @cached_property
     def odd_key(self) -> str | None:
         added = self.path[-1] if self.usual is ABSENT and self.path else ""
         return _family_of_marks(_marks(str(added)) - set("_-.$@"))
@@ -56,11 +66,10 @@ class Difference:
     def shows_anywhere_in(self, arguments: Json) -> bool:
         """For a fault of the code that reads any message, to which the place makes no difference."""
         if self.family == "deep":
-            return _depth(arguments) >= len(self.path) + _depth(self.value)
+            return _depth(arguments) >= len(self.path) + self._value_depth
         if self.odd_key:
-            wanted = _marks(str(self.path[-1]))
             return any(
-                isinstance(each, str) and _marks(each) >= wanted for each in _keys_and_leaves(arguments)
+                isinstance(each, str) and self._has_its_marks(each) for each in _keys_and_leaves(arguments)
             )
         if not self.path or self.family not in _ANYWHERE - {"type"}:
             return self.shows_in(arguments)
@@ -75,7 +84,7 @@ class Difference:
             return True
         match family:
             case "deep":
-                return _depth(found) >= _depth(value)
+                return _depth(found) >= self._value_depth
             case "high":
                 return _number(found) >= _number(value)
             case "low" if _number(value) < 0:
@@ -87,8 +96,11 @@ class Difference:
             case "text":
                 return bool(found != self.usual)
             case "control" | "non-ascii" | "punctuation":
-                return _marks(found) >= _marks(value)
+                return self._has_its_marks(found)
         return bool(found == value)
+
+    def _has_its_marks(self, text: str) -> bool:
+        return not ("wide" in self._wanted_marks and text.isascii()) and _marks(text) >= self._wanted_marks
 
 
 Trigger: TypeAlias = tuple[Difference, ...]
