@@ -6,12 +6,14 @@ from coordinator.fuzz.options import FuzzOptions
 from coordinator.fuzz.workload import Workload
 from coordinator.pool import local_cores
 from coordinator.run.context import Run
-from farm.client import Http
+from farm.client import Http, Stdio
+from workers.fuzz.contract import Spares
 
 _MOST_IN_ONE_ACTOR = 4
 """So many servers take all that one core of ours can send."""
 _SECS_WORTH_AN_ACTOR = 15  # Ray takes a third of that to start.
 _SECS_WORTH_A_SERVER, _LAUNCHES_WORTH_A_SERVER = 2, 2
+_SECS_WORTH_A_SPARE = 15
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +22,7 @@ class Crew:
     most_actors: int | None
     in_one_actor: int
     """Workers, if there is but one actor."""
+    spares: Spares = Spares.AFTER_A_RESTART
 
 
 def crew_for(run: Run[FuzzOptions], work: Workload, launch_secs: float) -> Crew:
@@ -36,4 +39,14 @@ def crew_for(run: Run[FuzzOptions], work: Workload, launch_secs: float) -> Crew:
     # One more than the cores, since a server also waits.
     workers = min(workers, local_cores() + 1, _MOST_IN_ONE_ACTOR)
     needs_ray = run.options.cluster or min(actors, local_cores()) > _MOST_IN_ONE_ACTOR
-    return Crew(actors if needs_ray else 1, None, workers)
+    spares = Spares.AFTER_A_RESTART
+    if workers >= max(2, local_cores()) and not needs_ray:
+        spares = Spares.NEVER  # While one starts, the others keep the cores busy.
+    elif may_run_two(run) and secs >= _SECS_WORTH_A_SPARE:
+        spares = Spares.ALWAYS
+    return Crew(actors if needs_ray else 1, None, workers, spares)
+
+
+def may_run_two(run: Run[FuzzOptions]) -> bool:
+    """Only in the sandbox does a second server have files of its own."""
+    return isinstance(run.target, Stdio) and bool(run.target.sandbox) and local_cores() > 1

@@ -12,7 +12,7 @@ from coordinator.fuzz.sweep import Sweeper
 from coordinator.fuzz.workload import Workload
 from coordinator.pool import in_process_pool
 from coordinator.run.context import Run
-from workers.fuzz.contract import CaseRunner, FuzzWorker
+from workers.fuzz.contract import CaseRunner, FuzzWorker, Spares
 
 
 class EarlyProbes:
@@ -44,7 +44,7 @@ class EarlyProbes:
 
     async def _play(self) -> Sweeper | None:
         run, work, first = self._run, self._work, self._learner.keeper
-        config = replace(self._learner.config, own_code=None, keeps_a_spare=False)
+        config = replace(self._learner.config, own_code=None, spares=Spares.NEVER)
         async with in_process_pool(run, FuzzWorker) as pool:
             (worker,), generation = pool.handles, first.generation
             await worker.call(FuzzWorker.prepare, config, work.sources, self._budget.secs_left)

@@ -11,7 +11,7 @@ from coordinator.fuzz.baseline import accepted_by
 from coordinator.fuzz.budget import TimeBudget
 from coordinator.fuzz.checks import stores_for, trace_arguments
 from coordinator.fuzz.clients import check_clients_alone, with_refusals
-from coordinator.fuzz.crew import crew_for
+from coordinator.fuzz.crew import crew_for, may_run_two
 from coordinator.fuzz.early import EarlyProbes
 from coordinator.fuzz.findings import FaultLog
 from coordinator.fuzz.groundwork import Groundwork, lay_groundwork
@@ -23,7 +23,7 @@ from coordinator.fuzz.stages import stages_of
 from coordinator.fuzz.starting import find_start
 from coordinator.fuzz.sweep import Sweeper
 from coordinator.fuzz.workload import lay_out, lay_out_envelope
-from coordinator.pool import local_cores, open_pool
+from coordinator.pool import open_pool
 from coordinator.reports import files
 from coordinator.reports.fuzz.report import FuzzReport
 from coordinator.run.context import Run
@@ -105,10 +105,8 @@ class _Job:
 
     @contextlib.asynccontextmanager
     async def probing_early(self) -> AsyncIterator[None]:
-        """Only in the sandbox does a second server have files of its own."""
-        run, outcome, target = self._run, self.outcome, self._run.target
-        may_run_two = isinstance(target, Stdio) and target.sandbox and local_cores() > 1
-        if run.options.instrument or not (may_run_two and outcome.work.envelope):
+        run, outcome = self._run, self.outcome
+        if run.options.instrument or not (may_run_two(run) and outcome.work.envelope):
             yield
             return
         self._early = EarlyProbes(run, outcome.work, self._runner, self._budget)
@@ -145,7 +143,7 @@ class _Job:
         outcome.unchecked = access_is_unchecked(run, ground, outcome.plans, outcome.stores) or not has_work
         await runner.tear_down(run_is_over=True)
         if not runner.keeper.shared:
-            await runner.keeper.close()
+            await runner.keeper.reset()
         return True
 
     async def sweep(self, search: GuidedSearch | None) -> None:
@@ -171,10 +169,14 @@ class _Job:
                     open_pool(run, FuzzWorker, crew.useful_actors, crew.most_actors, crew.in_one_actor)
                 )
             outcome.actors, outcome.nodes = 1 if pool.in_process else len(pool.handles), pool.nodes
-            if pool.in_process and len(pool.handles) >= max(2, local_cores()):
-                config = replace(config, keeps_a_spare=False)
-            config, secs_left = replace(config, access=pool.adapt(config.access)), budget.secs_left
+            config, secs_left = (
+                replace(config, access=pool.adapt(config.access), spares=crew.spares),
+                budget.secs_left,
+            )
             await pool.each(lambda handle: handle.call(FuzzWorker.prepare, config, work.sources, secs_left))
+            if pool.in_process and not runner.observer:
+                await pool.handles[0].call(FuzzWorker.take_spare_of, runner)
+            await runner.keeper.spare.close()
             sweeper = Sweeper(run, pool, outcome.log, work.queues, budget, source)
             await self._play_stages(sweeper, overlapping=run.contained and len(pool.handles) > 1)
             if search:

@@ -6,6 +6,7 @@ import math
 import time
 from dataclasses import replace
 
+from coordinator.fuzz.crew import may_run_two
 from coordinator.fuzz.groundwork import Groundwork
 from coordinator.fuzz.options import FuzzOptions
 from coordinator.reports.reach import Reach
@@ -39,6 +40,8 @@ async def find_start(
     )
     teardowns = (*Planner.teardowns(learned.tools), *(scenario.teardowns if scenario else ()))
     line.runner.use(learned.error_text, () if run.contained else teardowns)
+    if may_run_two(run) and not line.runner.observer:
+        await line.runner.keeper.spare.prepare(now=True)  # For the sweep.
     planner = Planner(line, [*callees, *named], options.seed)
     plans: dict[str, SubjectPlan] = {}
     for subject in subjects:

@@ -16,6 +16,7 @@ from workers.fuzz.execute.callers import has_credentials, has_second_user
 from workers.fuzz.execute.keeper import ServerGone
 from workers.fuzz.execute.leftovers import Removals, Teardown
 from workers.fuzz.execute.processes import listener_of
+from workers.fuzz.execute.spare import Spares
 from workers.fuzz.instrument.coverage import CodeMap
 from workers.fuzz.instrument.link import OwnCode
 from workers.fuzz.instrument.observer import CoverageDelta, Observer

@@ -15,6 +15,7 @@ from workers.fuzz.cases.secrets import Placeholders
 from workers.fuzz.cases.steps import CHECK, Case, Step
 from workers.fuzz.execute.keeper import ServerKeeper
 from workers.fuzz.execute.leftovers import Leftovers, Removals, Teardown
+from workers.fuzz.execute.spare import Spares
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.instrument.link import OwnCode
 from workers.fuzz.instrument.messages import Activity
@@ -51,7 +52,7 @@ class RunnerConfig:
     teardowns: tuple[Teardown, ...] = ()
     reads_requests: bool = False
     """For the upstream check. Not in learning, where such a fault must not keep a tool from its probes."""
-    keeps_a_spare: bool = True
+    spares: Spares = Spares.AFTER_A_RESTART
     walls: Walls | None = None
     """Without it, as in a replay, no failure is put down to the sandbox."""
 
@@ -82,7 +83,7 @@ class CaseRunner:
         mirrors = {tool.name: tool.mirrors for tool in config.tools}
         self.keeper = ServerKeeper(config.access, bearer, mirrors, config.restart_wait_secs)
         self.keeper.observer = self.observer = Observer(config.own_code) if config.own_code else None
-        self.keeper.spare.is_wanted = config.keeps_a_spare
+        self.keeper.spare.policy = config.spares
         self.redact, self._bearer = bearer.redact, bearer
         self.config, self.removals = config, Removals()
         self.use(config.access.error_text, config.teardowns)

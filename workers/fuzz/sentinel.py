@@ -20,7 +20,7 @@ from workers.fuzz.shared_setup import never_ran
 
 _MAX_SENTINELS = 2
 # Sentinels that take longer are called only after every few cases.
-_SECS_PER_CASE = 0.01
+_SECS_PER_CASE, _SHARE_OF_THE_TIME = 0.004, 0.3
 
 
 def sentinels_among(plans: Sequence[SubjectPlan], stores: Sequence[Store]) -> tuple[Step, ...]:
@@ -44,7 +44,7 @@ class Sentinel:
         self._writer: SubjectPlan | None = None
         self._working: dict[str, Exchange] | None = None
         self._since: list[Case] = []
-        self._secs = 0.0
+        self._secs = self._secs_due = 0.0
 
     def begin_batch(self, plan: SubjectPlan | None) -> None:
         """What works is found anew, since other cases may have been played in between."""
@@ -68,14 +68,16 @@ class Sentinel:
             self._since, self._working = [], None
         elif self._working and last and not never_ran(last):
             self._since.append(case)
-            if len(self._since) * _SECS_PER_CASE >= self._secs:
-                return await self._look(self._writer, self._working) or (case, played)
+            self._secs_due += max(_SECS_PER_CASE, _SHARE_OF_THE_TIME * played.transcript.secs)
+            if self._secs_due >= self._secs:
+                return await self.look() or (case, played)
         return case, played
 
-    async def _look(
-        self, writer: SubjectPlan, worked: dict[str, Exchange]
-    ) -> tuple[Case, Observation] | None:
-        cases, self._since = self._since, []
+    async def look(self) -> tuple[Case, Observation] | None:
+        """After the cases since the last look, which is due at the end of each batch too."""
+        writer, worked, cases, self._since, self._secs_due = self._writer, self._working, self._since, [], 0
+        if not (writer and worked and cases):
+            return None
         working = [each.step for each in worked.values()]
         # An ordinary call undoes a setting, but mends no store.
         for first in ((), (*writer.setup, _with(writer.call))):

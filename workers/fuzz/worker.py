@@ -123,6 +123,10 @@ class FuzzWorker(Worker):
             plain = ArgumentCases(source, config.seed) if isinstance(source, SubjectPlan) else source
             self._cases[name] = self._corpus.queues.get(name, plain).__getitem__
 
+    async def take_spare_of(self, other: CaseRunner) -> None:
+        """In the same process."""
+        self.runner.keeper.spare.session = other.keeper.spare.release()
+
     async def can_start(self) -> bool:
         with contextlib.suppress(ServerGone):
             return bool(await self.runner.keeper.ready())
@@ -152,25 +156,25 @@ class FuzzWorker(Worker):
         counts, deadline = CaseCounts(), time.monotonic() + batch.secs_left
         self._sentinel.begin_batch(self._plans.get(batch.queue))
         self._setup.begin_batch(self._plans.get(batch.queue))
-        for index, case in zip(batch.indices, cases, strict=True):
-            if time.monotonic() > deadline:
-                return BatchResult(counts, index)
-            is_dear = case and self._slow_mishaps[case.category] >= _MOST_SLOW_MISHAPS
-            if case is None or is_dear or any(known.spares(case) for known in batch.known):
-                counts.skipped += 1
-                continue
-            try:
-                result, suspect = await self._play(case, batch.known, counts)
-            except ServerGone as gone:
-                return BatchResult(counts, index, gone=str(gone))
-            except OutOfTime:
-                return BatchResult(counts, index)
-            if suspect:
-                return BatchResult(counts, index + 1, suspect)
-            if (last := result.transcript.last) is not None and self.runner.served(last):
-                counts.succeeded += 1
-                counts.upstream_requests += len(last.upstream)
-        return BatchResult(counts, batch.indices.stop)
+        index, suspect = batch.indices.start, None
+        try:
+            for case in cases:
+                if suspect or time.monotonic() > deadline:
+                    break
+                is_dear = case and self._slow_mishaps[case.category] >= _MOST_SLOW_MISHAPS
+                if case is None or is_dear or any(known.spares(case) for known in batch.known):
+                    counts.skipped += 1
+                else:
+                    suspect = await self._play(case, batch.known, counts)
+                index += 1
+            generation = self.runner.keeper.generation
+            if not suspect and (broken := await self._sentinel.look()):
+                suspect = self._suspect_in(*broken, generation, batch.known, counts)
+        except ServerGone as gone:
+            return BatchResult(counts, index, gone=str(gone))
+        except OutOfTime:
+            pass
+        return BatchResult(counts, index, suspect)
 
     async def _cases_of(self, batch: Batch) -> list[Case | None]:
         """Made in one go, they cost half of what they do between waits, when the caches are cold."""
@@ -241,14 +245,12 @@ class FuzzWorker(Worker):
         if self._runner is not None:
             await self._runner.aclose()
 
-    async def _play(
-        self, case: Case, known: tuple[KnownFault, ...], counts: CaseCounts
-    ) -> tuple[Observation, Suspect | None]:
+    async def _play(self, case: Case, known: tuple[KnownFault, ...], counts: CaseCounts) -> Suspect | None:
         generation = self.runner.keeper.generation
         case, result = await self._sentinel.play(case)
         if result.objection:
             counts.skipped += 1
-            return result, None
+            return None
         counts.cases += 1
         if any(
             each.step.mishap and not 0 < each.secs < _SLOW_MISHAP_SECS for each in result.transcript.exchanges
@@ -258,6 +260,21 @@ class FuzzWorker(Worker):
         counts.sdk = counts.sdk or sdk_behind(result.transcript)
         if reason := _why_unjudged(result):
             counts.blocked[reason] += 1
+        suspect = self._suspect_in(case, result, generation, known, counts)
+        if not suspect and (last := result.transcript.last) is not None and self.runner.served(last):
+            counts.succeeded += 1
+            counts.upstream_requests += len(last.upstream)
+        return suspect
+
+    def _suspect_in(
+        self,
+        case: Case,
+        result: Observation,
+        generation: int,
+        known: tuple[KnownFault, ...],
+        counts: CaseCounts,
+    ) -> Suspect | None:
+        """`generation` is that of the server as the case began."""
         explanations = [next((k for k in known if k.explains(s, case)), None) for s in result.symptoms]
         suspect = None
         if all(explanations):
@@ -268,7 +285,7 @@ class FuzzWorker(Worker):
             self._leave_trail()
         elif suspect is None:
             self._trail.append((time.monotonic(), case))
-        return result, suspect
+        return suspect
 
     def _trail_cases(self) -> tuple[Case, ...]:
         return tuple(case for _, case in self._trail)

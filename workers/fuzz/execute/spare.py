@@ -1,23 +1,32 @@
 """A server launched ahead of need, so that a restart does not wait for its start-up."""
 
 import contextlib
+import math
 from collections.abc import Awaitable, Callable
+from enum import Enum
 
 from farm.client import FarmError
 from workers.fuzz.execute.session import RawSession
 
 
+class Spares(Enum):
+    """When to keep one, as the number of launches that it waits for."""
+
+    ALWAYS = 1
+    AFTER_A_RESTART = 2
+    NEVER = math.inf
+
+
 class SpareServer:
     def __init__(self, launch: Callable[[], Awaitable[RawSession]]) -> None:
+        self.session: RawSession | None = None
+        self.policy = Spares.AFTER_A_RESTART
         self._launch = launch
-        self._spare: RawSession | None = None
         self._launches = 0
-        self.is_wanted = True
-        """Not where two cannot run at once, nor where other servers keep the cores busy meanwhile."""
 
     async def take(self) -> RawSession:
         """A server that has been sent nothing. The one before it must have been stopped."""
-        spare, self._spare = self._spare, None
+        spare = self.release()
         self._launches += 1
         if spare and not spare.wire.exit:
             return spare
@@ -25,18 +34,22 @@ class SpareServer:
             await self.give_up(spare)
         return await self._launch()
 
-    async def prepare(self) -> None:
-        """Once a restart has been needed, and the server in use has all that it takes at start-up."""
-        if self._spare is None and self._launches > 1 and self.is_wanted:
+    def release(self) -> RawSession | None:
+        spare, self.session = self.session, None
+        return spare
+
+    async def prepare(self, now: bool = False) -> None:
+        """Once the server in use has all that it takes at start-up."""
+        is_due = self._launches >= self.policy.value or (now and self.policy is not Spares.NEVER)
+        if self.session is None and is_due:
             with contextlib.suppress(FarmError, TimeoutError):
-                self._spare = await self._launch()
+                self.session = await self._launch()
 
     async def give_up(self, failed: RawSession) -> None:
         """It needs a port or a lock that only one can have."""
-        self.is_wanted = False
+        self.policy = Spares.NEVER
         await failed.close()
 
     async def close(self) -> None:
-        if spare := self._spare:
-            self._spare = None
+        if spare := self.release():
             await spare.close()
