@@ -40,7 +40,9 @@ from workers.fuzz.contract import (
     FuzzWorker,
     Removals,
     RunnerLine,
+    Sdk,
     ServerGone,
+    Spares,
     Step,
     Walls,
     definition_faults,
@@ -52,7 +54,7 @@ __all__ = ["FuzzOptions", "run_fuzz"]
 
 _LEARNING_SHARE = 0.4
 _READ_BACK_SHARE = 0.1
-_NAMING_SECS = 10.0
+_NAMING_SECS, _NAMING_A_LAUNCHED_SECS = 10.0, 1.0
 _WATCH_SECS = 1.0
 
 
@@ -141,8 +143,9 @@ class _Job:
         outcome.largest_replies, outcome.revived_after = line.largest_replies, line.reviver.revived_after
         self._witnesses = tuple(line.reviver.witnesses.values())
         outcome.unchecked = access_is_unchecked(run, ground, outcome.plans, outcome.stores) or not has_work
-        await runner.tear_down(run_is_over=True)
+        await runner.tear_down()
         if not runner.keeper.shared:
+            outcome.sdk = await self._ask_for_the_sdk(_NAMING_A_LAUNCHED_SECS)
             await runner.keeper.reset()
         return True
 
@@ -152,7 +155,10 @@ class _Job:
             outcome.plans,
             outcome.stores,
             replace(
-                runner.config, witnesses=self._witnesses, reads_requests="upstream" in self._ground.checks
+                runner.config,
+                sdk=outcome.sdk,
+                witnesses=self._witnesses,
+                reads_requests="upstream" in self._ground.checks,
             ),
         )
         work = outcome.work
@@ -176,6 +182,7 @@ class _Job:
             await pool.each(lambda handle: handle.call(FuzzWorker.prepare, config, work.sources, secs_left))
             if pool.in_process and not runner.observer:
                 await pool.handles[0].call(FuzzWorker.take_spare_of, runner)
+            runner.keeper.spare.policy = Spares.NEVER
             await runner.keeper.spare.close()
             sweeper = Sweeper(run, pool, outcome.log, work.queues, budget, source)
             await self._play_stages(sweeper, overlapping=run.contained and len(pool.handles) > 1)
@@ -207,11 +214,18 @@ class _Job:
     async def name_the_sdk(self) -> None:
         """A short run may have sent no case that tells."""
         outcome = self.outcome
-        outcome.sdk = CaseCounts.total(queue.counts for queue in outcome.work.queues).sdk
-        if outcome.sdk is None and outcome.log.may_hold_a_fault_of_an_sdk():
-            with contextlib.suppress(ServerGone):
-                seen = await self._run.unless_interrupted(self._runner.run(WHICH_SDK), _NAMING_SECS)
-                outcome.sdk = sdk_behind(seen.transcript) if seen else None
+        outcome.sdk = outcome.sdk or CaseCounts.total(queue.counts for queue in outcome.work.queues).sdk
+        if outcome.sdk is None and self._runner.keeper.shared and outcome.log.may_hold_a_fault_of_an_sdk():
+            outcome.sdk = await self._ask_for_the_sdk(None)
+
+    async def _ask_for_the_sdk(self, patience_secs: float | None) -> Sdk | None:
+        """The question may crash a server, so each gets it once we are done with it."""
+        with contextlib.suppress(ServerGone):
+            seen = await self._run.unless_interrupted(
+                self._runner.run(WHICH_SDK, patience_secs), _NAMING_SECS
+            )
+            return sdk_behind(seen.transcript) if seen else None
+        return None
 
     def _note_loss(self, why: str, fatal: Fault | None) -> None:
         if fatal:

@@ -24,7 +24,7 @@ from workers.fuzz.instrument.own_code import own_code_holds
 from workers.fuzz.instrument.roots import with_root
 from workers.fuzz.oracles import Contracts, Symptom, judge
 from workers.fuzz.oracles.exceptions import may_refuse_our_zero
-from workers.fuzz.oracles.sdks import WHICH_SDK, Sdk, known_sdk_fault, sdk_behind
+from workers.fuzz.oracles.sdks import Sdk, known_sdk_fault
 from workers.fuzz.oracles.symptom import SourceLine
 from workers.fuzz.oracles.walls import Walls
 from workers.worker import Access
@@ -52,6 +52,7 @@ class RunnerConfig:
     teardowns: tuple[Teardown, ...] = ()
     reads_requests: bool = False
     """For the upstream check. Not in learning, where such a fault must not keep a tool from its probes."""
+    sdk: Sdk | None = None
     spares: Spares = Spares.AFTER_A_RESTART
     walls: Walls | None = None
     """Without it, as in a replay, no failure is put down to the sandbox."""
@@ -87,7 +88,6 @@ class CaseRunner:
         self.redact, self._bearer = bearer.redact, bearer
         self.config, self.removals = config, Removals()
         self.use(config.access.error_text, config.teardowns)
-        self._sdk: Sdk | None = None
         self._player: asyncio.Task[object] | None = None
 
     def use(self, error_text: ErrorText, teardowns: tuple[Teardown, ...]) -> None:
@@ -149,12 +149,9 @@ class CaseRunner:
         steps = case.steps if case.steps[-1] == CHECK else (*case.steps, CHECK)
         return await self.run(replace(case, steps=steps), patience_secs)
 
-    async def has_from_its_sdk(self, symptom: Symptom) -> bool:
+    def has_from_its_sdk(self, symptom: Symptom) -> bool:
         """Whether every server on its SDK has this fault, so that there is little to find out."""
-        if not (having := [sdk for sdk in Sdk if known_sdk_fault(sdk, symptom.rule, symptom.signature)]):
-            return False
-        self._sdk = self._sdk or sdk_behind((await self.run(WHICH_SDK)).transcript)
-        return self._sdk in having
+        return known_sdk_fault(self.config.sdk, symptom.rule, symptom.signature) is not None
 
     @property
     def tested(self) -> set[str]:

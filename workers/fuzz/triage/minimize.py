@@ -44,13 +44,10 @@ class Minimizer:
         after: tuple[Step, ...] = (),
         *,
         shown_alone: bool = False,
-        is_the_sdks: bool = False,
     ) -> None:
-        """With `shown_alone`, the case as it is needs no further launch to confirm it.
-
-        A fault that `is_the_sdks` is known to be real, so it gets no launch, no whole timeout and little shrinking.
-        """
-        self._is_the_sdks = is_the_sdks
+        """With `shown_alone`, the case as it is needs no further launch to confirm it."""
+        self._is_the_sdks = is_the_sdks = runner.has_from_its_sdk(symptom)
+        """It is known to be real, so it gets no launch, no whole timeout and little shrinking."""
         self._shown_alone = (
             (shown_alone or is_the_sdks) and not (symptom.costly or after) and bool(symptom.signature)
         )

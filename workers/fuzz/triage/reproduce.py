@@ -47,8 +47,9 @@ async def triage(
     hung = plan is not None and outage is not None and outage.rule.cost is Cost.TIMEOUT
     try:
         # A new server costs time, and is needed only for what earlier cases may have brought about.
-        of_the_sdk = [each for each in suspect.symptoms if await runner.has_from_its_sdk(each)]
-        fresh = any(each.needs_a_new_server and each not in of_the_sdk for each in suspect.symptoms)
+        fresh = any(
+            each.needs_a_new_server and not runner.has_from_its_sdk(each) for each in suspect.symptoms
+        )
         in_full = any(symptom.rule.levels_off for symptom in suspect.symptoms)
         result = (
             None if fresh else await runner.run_checked(case, runner.keeper.timeout_secs if in_full else None)
@@ -64,15 +65,7 @@ async def triage(
             faults.append(Fault(earlier, case, symptom, confirmed=True))
         elif plan is None:
             faults.append(identity.of_probe(case, symptom))
-        elif fault := await Minimizer(
-            runner,
-            plan,
-            case,
-            symptom,
-            known,
-            shown_alone=fresh,
-            is_the_sdks=any(map(symptom.is_like, of_the_sdk)),
-        ).fault():
+        elif fault := await Minimizer(runner, plan, case, symptom, known, shown_alone=fresh).fault():
             faults.append(fault)
         else:
             return TriageResult(slow=True)
