@@ -36,8 +36,9 @@ def crew_for(run: Run[FuzzOptions], work: Workload, launch_secs: float) -> Crew:
         workers = max(1, int(secs / (_SECS_WORTH_A_SERVER + _LAUNCHES_WORTH_A_SERVER * launch_secs)))
     elif run.options.actors:
         workers = 1  # They would share whatever is real, and the user has asked for one.
-    # One more than the cores, since a server also waits.
-    workers = min(workers, local_cores() + 1, _MOST_IN_ONE_ACTOR)
+    workers = min(workers, _MOST_IN_ONE_ACTOR)
+    if run.target.launch:
+        workers = min(workers, local_cores() + 1)  # A server also waits.
     needs_ray = run.options.cluster or min(actors, local_cores()) > _MOST_IN_ONE_ACTOR
     spares = Spares.AFTER_A_RESTART
     if workers >= max(2, local_cores()) and not needs_ray:

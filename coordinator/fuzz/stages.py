@@ -22,10 +22,8 @@ class Stage:
     """Seconds that are no part of that, since later stages need them."""
     on_first_worker: bool = False
     """Its cases read back what they write, or measure the server, so no other case may reach that."""
-    one_by_one: bool = False
-    """On a shared server."""
     draws: bool = False
-    """The source of cases fills its queues, round by round, until it has run dry."""
+    """Its queues are the tools', which the source of cases fills round by round."""
     only_telling: bool = False
     """It ends once each queue has had its most telling cases."""
     _secs_left: float | None = None
@@ -62,7 +60,7 @@ def stages_of(work: Workload, *, is_timed: bool, overlapping: bool) -> list[list
     careful = [*work.upstream, *work.contract, *work.harmless, *work.varied]
     if not is_timed:
         first = [*(Stage([queue], on_first_worker=True) for queue in careful), Stage(work.tools, draws=True)]
-        then = [Stage(work.envelope), Stage(work.protocol), Stage(work.concurrency, one_by_one=True)]
+        then = [Stage(work.envelope), Stage(work.protocol), Stage(work.concurrency)]
         return [first + then] if overlapping else [first, then]
     # Each takes its share of the time that is left, and then whatever the others did not need.
     keeps_back = 0 if overlapping else work.telling_secs
@@ -79,10 +77,10 @@ def stages_of(work: Workload, *, is_timed: bool, overlapping: bool) -> list[list
         Stage(work.tools, _TELLING_SHARE, draws=True, only_telling=True),
         Stage(work.protocol, _PROTOCOL_SHARE),
         Stage(work.envelope, _ENVELOPE_SHARE),
-        Stage(work.concurrency, _CONCURRENCY_SHARE, one_by_one=True),
+        Stage(work.concurrency, _CONCURRENCY_SHARE),
         Stage(work.tools, draws=True, only_telling=True),
         Stage(work.tools, _TOOLS_SHARE, draws=True),
         Stage([*work.protocol, *work.envelope]),
     ]
-    last = [Stage(work.concurrency, one_by_one=True), Stage(work.tools, draws=True)]
+    last = [Stage(work.concurrency), Stage(work.tools, draws=True)]
     return [turns + (rest + rough if overlapping else rough + rest) + last]

@@ -11,7 +11,7 @@ from coordinator.fuzz.queues import CaseQueue
 from coordinator.fuzz.scheduler import Job, Scheduler
 from coordinator.fuzz.sources import CaseSource
 from coordinator.fuzz.stages import Stage
-from coordinator.pool import Handle, Pool, WorkerLost, local_cores
+from coordinator.pool import Handle, Pool, WorkerLost
 from coordinator.run.context import Run
 from coordinator.run.events import CasesPlayed
 from workers.fuzz.contract import Batch, BatchResult, Case, Fault, FuzzWorker, KnownFault
@@ -41,8 +41,6 @@ class Sweeper:
         self._shared = run.target.launch is None
         self._scheduler = Scheduler(pool, run.interrupted)
         self.incidents = IncidentTracker(self._shared)
-        self._room = 1 if self._shared else local_cores() if pool.in_process else len(pool.handles)
-        """How many workers may be busy while a suspect needs quiet."""
         self._stood_down: set[Handle[FuzzWorker]] = set()
         self._in_triage: set[CaseQueue] = set()
         self._slow: set[CaseQueue] = set()
@@ -101,9 +99,10 @@ class Sweeper:
 
     def _next_job(self, stages: Sequence[Stage], until_left: float, handle: Handle[FuzzWorker]) -> Job | None:
         busy, secs = self._scheduler.busy, self._budget.secs_left - until_left
-        if self._shared and busy and (self.incidents.current or any(stage.one_by_one for stage in stages)):
+        # A probe can end a server with no reply cut off, and then nothing would tell it from those beside it.
+        if self._shared and busy and (self.incidents.current or not all(stage.draws for stage in stages)):
             return None
-        if busy >= self._room and any(map(self._needs_quiet, self._queues.values())):
+        if busy and any(map(self._needs_quiet, self._queues.values())):
             return None
         stages = [stage for stage in stages if handle is self._workers[0] or not stage.on_first_worker]
         # A timed run would have no time left for this search at its end.
@@ -116,8 +115,9 @@ class Sweeper:
         return None
 
     def _needs_quiet(self, queue: CaseQueue) -> bool:
-        """Its triage needs a shared server to itself. A hang must not be put down to too few cores."""
-        return queue.suspect is not None and (self._shared or queue.suspect.may_be_slowness)
+        """Its triage needs a shared server to itself. Workers in one actor can also make each other seem to hang."""
+        suspect = queue.suspect
+        return suspect is not None and (self._shared or (self._pool.in_process and suspect.may_be_slowness))
 
     def _job_in(self, stage: Stage, secs_of_the_run: float) -> Job | None:
         if held := next((q for q in stage.queues if q.suspect and q not in self._in_triage), None):

@@ -13,6 +13,7 @@ from workers.fuzz.triage.minimize import Minimizer
 
 _FIRST_WATCH_SECS = 3.0
 _MOMENT_SECS = 0.1
+_RECENT_CASES = 10
 
 
 async def find_culprit(
@@ -27,9 +28,9 @@ async def find_culprit(
         watch_secs = max(watch_secs, _FIRST_WATCH_SECS)
     else:
         watch_secs = 3 * _MOMENT_SECS if symptom.rule.may_follow_the_reply else 0
-    # Most often it is the case just before, whose reply got out first.
-    if watch_secs and await (search := _Bisection(runner, symptom, _MOMENT_SECS)).shows(cases[-2:-1]):
-        cases = cases[-2:-1]
+    recent = await _first_to_show(runner, cases, symptom) if watch_secs else []
+    if await (search := _Bisection(runner, symptom, _MOMENT_SECS)).shows(recent):
+        cases = recent
     elif await (search := _Bisection(runner, symptom, watch_secs)).shows(cases):
         cases = await search.fewest(cases)
     else:
@@ -42,6 +43,15 @@ async def find_culprit(
         return identity.of_probe(case, symptom)
     case = replace(case, category="sequence", description=f"{first.description}, then {last.description}")
     return identity.of_sequence(case, symptom, first)
+
+
+async def _first_to_show(runner: CaseRunner, cases: Sequence[Case], symptom: Symptom) -> list[Case]:
+    """Most often it is a case shortly before, whose reply got out first. One server will do to try them all."""
+    for case in reversed(cases[-_RECENT_CASES - 1 : -1]):
+        seen = await runner.run(Case(_script([case], _MOMENT_SECS), "", ""))
+        if seen.costly or seen.showing(symptom):
+            return [case]
+    return []
 
 
 class _Bisection:
