@@ -7,12 +7,12 @@ import pytest
 
 from coordinator.fuzz import job
 from coordinator.fuzz.crew import Crew
-from farm.client import Failure, Kind
+from farm.client import Failure, Http, Kind
 from farm.client.http import engine
 from farm.client.http.fast_engine import FastEngine
 from tests.coordinator.fuzz.planted_runs import LEGACY, MODERN, fuzz, planted, runner_at
 from tests.farm.client.scripted import Peer
-from tests.support import wait_until
+from tests.support import case, serving, wait_until
 from workers.fuzz.cases.steps import Case, Step
 from workers.fuzz.execute import keeper
 from workers.fuzz.execute.processes import listener_of
@@ -49,6 +49,15 @@ async def test_a_delayed_crash_is_traced_through_the_cases_of_all_workers(four_w
     with planted("http", "--tools", "enqueue,echo,fetch_page") as target:
         report = await fuzz(target, checks=["arguments"], iterations=25)
     assert verdict(report) == [("crash", "enqueue", {"priority": 9}, True)]
+
+
+async def test_a_timed_run_soon_deletes_a_session_and_blames_no_other_probe(four_workers):
+    with serving(*case("dies-on-delete", "http")) as url:
+        report = await fuzz(Http(url), checks=["protocol"], duration_secs=10, restart_wait_secs=0.2)
+    assert [each.description for each in report.findings] == [
+        "The server stopped serving (deleting the session while check_health runs)"
+    ]
+    assert report.run.cases <= 3
 
 
 async def test_a_server_that_lives_on_without_replying_has_not_crashed():

@@ -25,7 +25,7 @@ class Scripted(CaseRunner):
     """Every case gets a new server, which crashes if `crashes` holds for the calls that it was sent."""
 
     def __init__(self, crashes, tools=("fragile",)):
-        self.crashes, self.tools = crashes, tools
+        self.crashes, self.tools, self.config = crashes, tools, SimpleNamespace(sdk=None)
         self.keeper = SimpleNamespace(shared=False, used=False, timeout_secs=1, time_is_up=False)
 
     async def run(self, case, patience_secs=None):
