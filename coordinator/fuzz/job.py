@@ -144,6 +144,8 @@ class _Job:
         self._witnesses = tuple(line.reviver.witnesses.values())
         outcome.unchecked = access_is_unchecked(run, ground, outcome.plans, outcome.stores) or not has_work
         await runner.tear_down()
+        if self._early:
+            await self._early.runs_beside()  # Which shows only while this server is up.
         if not runner.keeper.shared:
             outcome.sdk = await self._ask_for_the_sdk(_NAMING_A_LAUNCHED_SECS)
             await runner.keeper.reset()

@@ -92,8 +92,7 @@ def test_the_crew_fits_the_cores_and_the_run(
 
 
 async def test_each_probe_of_a_start_takes_one_launch_and_learning_none(launches):
-    with planted("stdio", "--tools", "echo", "--protocol", LEGACY) as target:
-        report = await fuzz(target, checks=["protocol"])
+    report = await fuzz(Stdio(case("healthy")), checks=["protocol"])
     # The survey's; one for the envelope and one for calls; and two starts, a call out of turn and closed input.
     assert (report.findings, report.run.complete, len(launches)) == ([], True, 7)
 
@@ -120,6 +119,7 @@ async def test_a_set_up_is_shared_only_while_intact_and_what_that_brings_about_i
 
 
 @needs_overlay
+@pytest.mark.thorough
 async def test_contained_servers_side_by_side_find_what_one_does_and_probing_starts_in_learning(
     monkeypatch, launches
 ):
