@@ -21,6 +21,10 @@ class TimeBudget:
     def secs_left(self) -> float:
         return max(0.0, self._deadline - time.monotonic())
 
+    def set_aside(self, secs: float) -> None:
+        """For work after the sweep."""
+        self._deadline -= secs
+
     @contextlib.contextmanager
     def starting(self) -> Iterator[None]:
         """A slow start, of the server or of Ray, is charged only in part, so that a short run tests something."""

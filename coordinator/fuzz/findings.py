@@ -1,7 +1,7 @@
 """Every fault that was found, and the findings that they make."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 
 import msgspec
@@ -20,6 +20,7 @@ from workers.fuzz.contract import (
     FaultId,
     Sdk,
     SourceLine,
+    Symptom,
     fingerprint,
     group_by_cause,
     known_sdk_fault,
@@ -32,6 +33,7 @@ class FaultLog:
         self._faults: dict[FaultId, list[Fault]] = defaultdict(list)
         """Each time that it was triaged."""
         self._rank = {subject: rank for rank, subject in enumerate(order)}
+        self._placed: Mapping[FaultId, Symptom] = {}
         self._grouped: list[Cause] | None = None
 
     def __len__(self) -> int:
@@ -46,6 +48,15 @@ class FaultLog:
 
     def revise(self, fault: Fault) -> None:
         self._faults[fault.id], self._grouped = [fault] * len(self._faults[fault.id]), None
+
+    def reconsider(
+        self, wrong: Sequence[Fault], placed: Mapping[FaultId, Symptom], new: Iterable[Fault]
+    ) -> None:
+        """After a second look. A line that it has `placed` is only shown, so that no fingerprint changes."""
+        kept = [fault for fault in self.faults() if not any(fault is each for each in wrong)]
+        self._faults, self._placed, self._grouped = defaultdict(list), placed, None
+        for fault in (*kept, *new):
+            self.add(fault)
 
     @property
     def has_a_crash(self) -> bool:
@@ -81,7 +92,9 @@ class FaultLog:
             new = {name: faults for name, faults in members.items() if name not in accepted}
             occurrences = sum(len(self._faults[each.id]) + counts.sightings[each.id] for each in cause.faults)
             if len(new) in (0, len(members)):
-                findings.append(_finding(cause, members, occurrences, not new, tools, counts.sdk))
+                findings.append(
+                    _finding(self._as_shown(cause), members, occurrences, not new, tools, counts.sdk)
+                )
                 continue
             # Known faults must not hide new ones, so these are shown apart. Each part goes by its first fault.
             old, fresh = (
@@ -90,12 +103,24 @@ class FaultLog:
             )
             for part, times in ((old, occurrences - fresh), (new, fresh)):
                 shown = Cause(cause.id, [faults[0] for faults in part.values()])
-                finding = _finding(shown, part, times, part is old, tools, counts.sdk)
+                finding = _finding(self._as_shown(shown), part, times, part is old, tools, counts.sdk)
                 findings.append(msgspec.structs.replace(finding, fingerprint=next(iter(part))))
         return sorted(
             findings,
             key=lambda f: (f.owner == "sdk", -SEVERITIES.index(f.severity), f.kind, f.where, f.fingerprint),
         )
+
+    def _as_shown(self, cause: Cause) -> Cause:
+        first, *others = cause.faults
+        if (inside := self._placed.get(first.id)) is None:
+            return cause
+        guess = first.symptom
+        summary, detail = (
+            guess.summary if guess.signature else inside.summary,
+            f"{guess.detail}\n{inside.detail}",
+        )
+        symptom = replace(guess, summary=summary, detail=detail, location=inside.location)
+        return Cause(cause.id, [replace(first, symptom=symptom), *others])
 
     def may_hold_a_fault_of_an_sdk(self) -> bool:
         return any(known_sdk_fault(sdk, each.id.rule, each.id.cause) for each in self.causes() for sdk in Sdk)

@@ -69,14 +69,13 @@ class GuidedSearch:
         return replace(learning.own, outlined=frozenset(outline.name for outline in delta.outlines))
 
     async def next_round(self, pool: Pool[FuzzWorker], secs_left: float) -> Round:
-        if self._rounds == 1:  # The plain cases' huge values would slow a store for all that follow.
-            await pool.each(lambda handle: handle.call(FuzzWorker.start_afresh))
         if self._rounds:
             await self.collect(pool)
         self._rounds += 1
         if math.isinf(secs_left) and not self._run.options.iterations and self._planner.has_run_dry:
             return Round((), (), ())
-        return self._planner.next_round(len(pool.alive))
+        # The plain cases' huge values would slow a store for all that follow.
+        return replace(self._planner.next_round(len(pool.alive)), needs_a_new_server=self._rounds == 2)
 
     async def collect(self, pool: Pool[FuzzWorker]) -> None:
         self._merge(await pool.each(lambda handle: handle.call(FuzzWorker.coverage)))

@@ -18,6 +18,7 @@ from coordinator.fuzz.groundwork import Groundwork, lay_groundwork
 from coordinator.fuzz.guided_search import GuidedSearch, confirm_without_agent, own_code_of
 from coordinator.fuzz.options import FuzzOptions
 from coordinator.fuzz.outcome import FuzzOutcome, report_of
+from coordinator.fuzz.second_look import SecondLook
 from coordinator.fuzz.sources import CaseSource, PlainCases
 from coordinator.fuzz.stages import stages_of
 from coordinator.fuzz.starting import find_start
@@ -170,7 +171,9 @@ class _Job:
         if search and runner.observer:
             config = replace(config, own_code=search.begin(work, runner.observer))
         source: CaseSource = search if search and run.options.guidance else PlainCases(work.tools)
-        async with contextlib.AsyncExitStack() as stack:
+        beside = run.contained and may_run_two(run) and (not self._early or await self._early.runs_beside())
+        look = SecondLook(run, self._ground, config, outcome, budget, runs_beside=beside)
+        async with look.during_the_sweep(), contextlib.AsyncExitStack() as stack:
             crew = crew_for(run, work, self._ground.found.connect_micros / 1e6)
             with budget.starting():
                 pool = await stack.enter_async_context(
@@ -194,6 +197,7 @@ class _Job:
             outcome.ended_early = self._ended_early(sweeper)
             if config.teardowns:
                 self.removals = await pool.each(lambda handle: handle.call(FuzzWorker.finish))
+        self.removals.append(look.removals)
         if search:
             secs = budget.secs_left + config.access.timeout_secs
             await run.unless_interrupted(confirm_without_agent(runner, outcome.log), secs)

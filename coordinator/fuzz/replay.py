@@ -57,13 +57,13 @@ async def _replay(run: Run[FuzzOptions], earlier: FuzzReport) -> FuzzReport:
         announce(run, Selection([tool for tool in selection.tools if tool.name in called], []))
         if client.process:
             await client.close()
-        own_code = await own_code_of(run, found) if any(each.needs_instrument for each in findings) else None
+        own_code = await own_code_of(run, found) if any(map(_needs_the_agent, findings)) else None
         config = runner_config(run, found, selection, [tool.name for tool in selection.tools], ())
         showing: list[Finding] = []
         played, unjudged, run.underway = 0, 0, True
         # Crashes go last, since a server on HTTP may not come back.
         due = sorted(
-            findings, key=lambda each: (RULES[each.rule].cost is Cost.RESTART, each.needs_instrument)
+            findings, key=lambda each: (RULES[each.rule].cost is Cost.RESTART, _needs_the_agent(each))
         )
         async with contextlib.aclosing(
             CaseRunner(replace(config, own_code=own_code, reads_requests=True), run.bearer)
@@ -131,7 +131,7 @@ async def _symptom_of(
     replay = Replay(runner, finding.steps)
     if finding.needs_instrument and not runner.observer:
         raise NotJudged("it shows only to an agent inside the server")
-    await runner.keeper.use_agent(finding.needs_instrument)
+    await runner.keeper.use_agent(_needs_the_agent(finding))
     is_about_a_call = finding.tool is not None or finding.arguments is not None
     symptoms = await replay.symptoms(
         lambda symptom: symptom.costly or (symptom.rule.name == finding.rule and not symptom.rule.is_warning),
@@ -139,6 +139,15 @@ async def _symptom_of(
         finding.ordinary_arguments,
     )
     return next(iter(symptoms), None)
+
+
+def _needs_the_agent(finding: Finding) -> bool:
+    """A stored finding may rest on words for a division that, from outside, are now left open."""
+    return finding.needs_instrument or (
+        finding.rule == "internal-error"
+        and "division by zero" in finding.description
+        and not finding.location
+    )
 
 
 def _was_fatal(finding: Finding, report: FuzzReport) -> bool:

@@ -13,7 +13,7 @@ from workers.fuzz.cases.steps import Case, Step, with_huge_numbers_quoted
 from workers.fuzz.cases.stores import Store
 from workers.fuzz.cases.subjects import Subject
 from workers.fuzz.execute.callers import has_credentials, has_second_user
-from workers.fuzz.execute.keeper import ServerGone
+from workers.fuzz.execute.keeper import OutOfTime, ServerGone
 from workers.fuzz.execute.leftovers import Removals, Teardown
 from workers.fuzz.execute.processes import listener_of
 from workers.fuzz.execute.spare import Spares
@@ -37,4 +37,5 @@ from workers.fuzz.triage.faults import Fault, FaultId, KnownFault, Suspect
 from workers.fuzz.triage.identity import Cause, fatal, fingerprint, group_by_cause, of_definition, unconfirmed
 from workers.fuzz.triage.replay import NotJudged, NotReplayed, Replay
 from workers.fuzz.triage.reproduce import TriageResult, definition_faults
+from workers.fuzz.triage.second_look import ErrorExaminer, is_worth_a_second_look
 from workers.fuzz.worker import Batch, BatchResult, CaseCounts, FuzzWorker

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from farm.client import Bearer, FarmError, Stdio, Tool
+from farm.client import Bearer, FarmError, Tool
 from farm.meaning.replies import ErrorText
 from farm.redaction import Redactor
 from workers.calls import Scope
@@ -20,10 +20,8 @@ from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.instrument.link import OwnCode
 from workers.fuzz.instrument.messages import Activity
 from workers.fuzz.instrument.observer import Observer
-from workers.fuzz.instrument.own_code import own_code_holds
 from workers.fuzz.instrument.roots import with_root
 from workers.fuzz.oracles import Contracts, Symptom, judge
-from workers.fuzz.oracles.exceptions import may_refuse_our_zero
 from workers.fuzz.oracles.sdks import Sdk, known_sdk_fault
 from workers.fuzz.oracles.symptom import SourceLine
 from workers.fuzz.oracles.walls import Walls
@@ -85,7 +83,7 @@ class CaseRunner:
         self.keeper = ServerKeeper(config.access, bearer, mirrors, config.restart_wait_secs)
         self.keeper.observer = self.observer = Observer(config.own_code) if config.own_code else None
         self.keeper.spare.policy = config.spares
-        self.redact, self._bearer = bearer.redact, bearer
+        self.redact = bearer.redact
         self.config, self.removals = config, Removals()
         self.use(config.access.error_text, config.teardowns)
         self._player: asyncio.Task[object] | None = None
@@ -98,9 +96,6 @@ class CaseRunner:
             Contracts(self.config.tools, error_text),
             Leftovers(teardowns),
         )
-        self._may_read_source = isinstance(
-            access.target, Stdio
-        )  # A second launch on HTTP would find its port taken.
         if (launch := access.target.launch) and self.config.reads_requests:
             self._contracts.reads_requests = True
             self._contracts.secrets = {secret: Redactor([secret]) for secret in launch.secrets()}
@@ -126,10 +121,6 @@ class CaseRunner:
         if self.observer and (inside := transcript.inside) and transcript.serving:
             self.observer.credit(case, inside, transcript.last, self._contracts)
             transcript = replace(transcript, inside=await with_root(inside, steps, self._activity_of))
-        if self._may_read_source and any(map(may_refuse_our_zero, transcript.exchanges)):
-            self._may_read_source, config = False, self.config
-            is_own = await own_code_holds(config.access, self._bearer, config.tools, "by zero")
-            self._contracts.words_division_itself = is_own
         symptoms, errors = judge(transcript, self._contracts)
         if walls := self.config.walls:
             symptoms = walls.sift(symptoms, transcript, self._contracts)

@@ -17,6 +17,7 @@ from workers.fuzz.execute.keeper import OutOfTime, ServerGone
 from workers.fuzz.execute.leftovers import Removals
 from workers.fuzz.instrument.observer import CoverageDelta
 from workers.fuzz.oracles import Symptom
+from workers.fuzz.oracles.error_replies import ErrorReplies
 from workers.fuzz.oracles.sdks import Sdk, sdk_behind
 from workers.fuzz.reviver import Reviver
 from workers.fuzz.runner import CaseRunner, Observation, RunnerConfig
@@ -53,6 +54,7 @@ class CaseCounts:
     blocked: Counter[str] = field(default_factory=Counter)
     """Cases that never reached the server, or whose reply we could not read, by the reason."""
     sightings: Counter[FaultId] = field(default_factory=Counter)
+    errors: ErrorReplies = field(default_factory=ErrorReplies)
     sdk: Sdk | None = None
     tested: set[str] = field(default_factory=set)
     """The kinds of promise that the contract check could judge."""
@@ -73,6 +75,7 @@ class CaseCounts:
         self.skipped += other.skipped
         self.blocked += other.blocked
         self.sightings += other.sightings
+        self.errors.add(other.errors)
         self.sdk = self.sdk or other.sdk
         self.tested |= other.tested
         self.revived_after = self.revived_after or other.revived_after
@@ -95,6 +98,7 @@ class FuzzWorker(Worker):
         self._cases: dict[str, Callable[[int], Case | None]] = {}
         self._plans: dict[str, SubjectPlan] = {}
         self._corpus = Corpus({}, 0)
+        self._needs_a_new_server = False
         self._begun: set[str] = set()
         self._slow_mishaps: Counter[str] = Counter()
         """Tools share the HTTP client that waits and retries, so a few of them show what it does."""
@@ -133,13 +137,18 @@ class FuzzWorker(Worker):
         return False
 
     async def begin_round(self, round_: Round) -> None:
+        """Another job may be under way."""
         self._corpus.extend(round_)
+        self._needs_a_new_server |= round_.needs_a_new_server
 
     async def coverage(self) -> CoverageDelta:
         assert self.runner.observer
         return self.runner.observer.delta()
 
     async def sweep(self, batch: Batch) -> BatchResult:
+        if self._needs_a_new_server and batch.queue in self._corpus.queues:
+            self._needs_a_new_server = False
+            await self.start_afresh()
         await self.runner.keeper.use_agent(not batch.measures_memory)
         if observer := self.runner.observer:
             observer.begin_batch()
@@ -260,6 +269,8 @@ class FuzzWorker(Worker):
         counts.sdk = counts.sdk or sdk_behind(result.transcript)
         if reason := _why_unjudged(result):
             counts.blocked[reason] += 1
+        elif (last := result.transcript.last) and not self.runner.served(last):
+            counts.errors.note(case, last, result.symptoms)
         suspect = self._suspect_in(case, result, generation, known, counts)
         if not suspect and (last := result.transcript.last) is not None and self.runner.served(last):
             counts.succeeded += 1

@@ -53,7 +53,13 @@ INDEX, OPAQUE = "list index out of range", "Error executing tool find"
         (raised("IndexError", INDEX, "caught"), "the default", False, False),
         (raised("KeyError", "'a'", "caught"), "Error: 'a'", True, True),
         (raised("KeyError", "'a'", "caught"), "There is no city 'a' here", True, False),
-        (raised("ValueError", "substring not found", "caught"), "substring not found", True, False),
+        (raised("ValueError", "substring not found", "caught"), "substring not found", True, True),
+        (
+            raised("ValueError", "substring not found", "caught"),
+            "No such word: substring not found",
+            True,
+            False,
+        ),
         (
             raised("FileNotFoundError", "No such file", "escaped", in_library=True),
             "No such file",
@@ -109,6 +115,15 @@ async def test_a_path_counts_if_it_leaves_a_root(folder, is_injected, only_if_it
     steps = [Step("request", params={"name": CLIMB})]
     inside = await with_root(await play(steps), steps, play)
     assert rules(inside, arguments={"name": CLIMB}) == [("injection", 7)] * is_injected
+
+
+@pytest.mark.parametrize(("fate", "found"), [("caught", [("internal-error", 7)]), ("expected", [])])
+def test_a_raise_that_passes_on_what_a_catch_all_took_is_no_refusal(fate, found):
+    taken, passed_on = (
+        raised("IndexError", INDEX, fate, in_library=True),
+        raised("ToolError", INDEX, "escaped", True),
+    )
+    assert rules(Activity(raised=taken.raised + passed_on.raised), INDEX, error=True) == found
 
 
 def test_a_hang_in_a_set_up_call_names_that_tool():

@@ -88,36 +88,3 @@ async def test_each_tool_has_the_size_of_its_largest_reply(tmp_path):
     report = await fuzz(promising(tmp_path, "keeps", "ordinary"), checks=["arguments"], iterations=1)
     sizes = {row.tool: row.largest_reply_bytes for row in report.tools}
     assert 90_000 < sizes["get_atlas"] < 90_200 and sizes["get_weather"] < 200
-
-
-DIVIDES = """
-import sys
-sys.path.insert(0, {cases!r})
-from small import Server, text
-def share(people):
-    try:
-        {guard}
-        return str(12 / people)
-    except Exception as error:
-        return text(f"{prefix}{{error}}", True)
-server = Server()
-server.tool("share", share, "Shares a dozen among people", people={{"type": "integer", "minimum": 0, "maximum": 9}})
-server.run()
-"""
-
-
-@pytest.mark.parametrize(
-    ("guard", "prefix", "rules"),
-    [
-        ("if not people: raise ValueError('division by zero')", "Error executing tool share: ", set()),
-        ("pass", "Error: ", {"internal-error"}),
-    ],
-)
-async def test_a_division_by_zero_is_deliberate_if_its_words_are_in_the_source(
-    guard, prefix, rules, tmp_path
-):
-    (script := tmp_path / "dozen.py").write_text(
-        DIVIDES.format(cases=str(SERVERS / "cases"), guard=guard, prefix=prefix)
-    )
-    report = await fuzz(Stdio([sys.executable, str(script)]), checks=["arguments"], iterations=25)
-    assert {finding.rule for finding in report.findings} - {"accepted-invalid"} == rules

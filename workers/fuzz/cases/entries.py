@@ -53,3 +53,4 @@ class Round:
     words: tuple[Word, ...]
     """Those that have joined the dictionary."""
     draws: tuple[Draw, ...]
+    needs_a_new_server: bool = False

@@ -30,7 +30,7 @@ _DECODER = msgspec.json.Decoder(AgentMessage)
 
 @dataclass(frozen=True, slots=True)
 class OwnCode:
-    """With no units, every process that loads an agent connects, and can only be asked to `find`."""
+    """With no units, every process that loads an agent connects, and can be asked to `find` and `watch`."""
 
     units: tuple[str, ...] = ()
     """The installed packages or project folders that define the server's tools."""
@@ -85,8 +85,13 @@ class AgentLink:
             await asyncio.wait_for(self._greeted.wait(), _GREETING_SECS)
         return bool(self._peers)
 
-    async def find(self, words: Sequence[str]) -> list[AgentMessage]:
-        return await self._ask({"ask": "find", "words": words}, _SLOW_ANSWER_SECS)
+    async def find(self, words: Sequence[str], skipped: str) -> list[AgentMessage]:
+        """`skipped` is a pattern for the units that need not be read."""
+        return await self._ask({"ask": "find", "words": words, "skipped": skipped}, _SLOW_ANSWER_SECS)
+
+    async def watch(self, units: Sequence[str]) -> None:
+        """For agents that were launched with none. What has run already is not counted."""
+        await self._ask({"ask": "watch", "units": units}, _SLOW_ANSWER_SECS)
 
     async def settle(self) -> Activity:
         """Ends the start-up, and returns the code that ran in it."""

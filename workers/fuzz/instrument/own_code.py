@@ -31,21 +31,6 @@ class NotInstrumented(FarmError):
 
 async def find_own_code(access: Access, bearer: Bearer, tools: Sequence[Tool]) -> OwnCode:
     """Launches the server once. Raises NotInstrumented."""
-    return (await _search(access, bearer, tools, ()))[0]
-
-
-async def own_code_holds(access: Access, bearer: Bearer, tools: Sequence[Tool], words: str) -> bool | None:
-    """Whether a string in its source ends with these words. It takes a launch, and is None if that cannot tell."""
-    try:
-        own, answers = await _search(access, bearer, tools, (f'{words}"', f"{words}'"))
-    except NotInstrumented:
-        return None
-    return any(answer.units.get(unit) for answer in answers for unit in own.units) if answers else None
-
-
-async def _search(
-    access: Access, bearer: Bearer, tools: Sequence[Tool], sought: Sequence[str]
-) -> tuple[OwnCode, list[AgentMessage]]:
     if not (server := access.target.launch):
         raise NotInstrumented("it works only on a server that we launch, with its command after --")
     with contextlib.closing(AgentLink(OwnCode())) as link:
@@ -55,12 +40,11 @@ async def _search(
                 await client.list_tools()
                 runtime = client.process and runtime_of(client.process.pid)
                 await link.wait_for_greeting()
-                answers = await link.find([word for tool in tools[:_MAX_TOOLS] for word in _signs_of(tool)])
-                places = await link.find(sought) if sought else []
+                answers = await search_for_tools(link, tools)
         except FarmError as error:
             raise NotInstrumented(f"the server does not start with the agent in it: {error}") from None
     if own := choose_own_code(answers, fall_back=bool(runtime)):
-        return own, places
+        return own
     if not runtime:
         raise NotInstrumented("the server is not a Python or Node process on this machine")
     if answers:
@@ -69,6 +53,10 @@ async def _search(
     raise NotInstrumented(
         f"the agent did not load. It needs {runtime} {needs}, and the environment that we set"
     )
+
+
+async def search_for_tools(link: AgentLink, tools: Sequence[Tool]) -> list[AgentMessage]:
+    return await link.find([word for tool in tools[:_MAX_TOOLS] for word in _signs_of(tool)], _SDKS.pattern)
 
 
 def runtime_of(pid: int) -> str | None:

@@ -49,7 +49,7 @@ def exception_in(exchange: Exchange, transcript: Transcript, contracts: Contract
     if exchange.succeeded:
         symptom = None if evaluates else _caught(exchange, contracts)
     else:
-        symptom = _cut_short(exchange) or _thrown(exchange, transcript, contracts, evaluates)
+        symptom = _cut_short(exchange) or _thrown(exchange, transcript, evaluates)
     return symptom
 
 
@@ -57,7 +57,7 @@ def _caught(exchange: Exchange, contracts: Contracts) -> Symptom | None:
     """A programming error that a catch-all handler passed off as a result."""
     if len(exchange.heard) > _LONGEST_ERROR_BYTES or not contracts.is_error_in_text(exchange):
         return None
-    family = None if _refuses_our_zero(exchange, contracts) else _family(exchange, mistake_in)
+    family = None if may_refuse_our_zero(exchange) else _family(exchange, mistake_in)
     return (
         Symptom(INTERNAL_ERROR, family, f"In a successful reply: {headline(exchange.text)}", exchange.text)
         if family
@@ -72,16 +72,12 @@ def _cut_short(exchange: Exchange) -> Symptom | None:
     return Symptom(INTERNAL_ERROR, "", NO_REPLY, f"HTTP {exchange.status} with no reply in it")
 
 
-def _thrown(
-    exchange: Exchange, transcript: Transcript, contracts: Contracts, evaluates_input: bool
-) -> Symptom | None:
+def _thrown(exchange: Exchange, transcript: Transcript, evaluates_input: bool) -> Symptom | None:
     text = exchange.text
     if refusals.refuses_the_output(text):
         return Symptom(OUTPUT_SCHEMA, "output", "The SDK refused the tool's own output", text)
     # The common case, and so the first: a validator's refusal.
-    if not exchange.failed_inside and (
-        exchange.error.get("code") in _DELIBERATE_CODES or refusals.is_a_validators(text[:300])
-    ):
+    if is_a_validators_refusal(exchange):
         return None
     family = None if evaluates_input else _family(exchange, escaped_family)
     opaque = refusals.is_the_sdks_alone(text)
@@ -92,8 +88,8 @@ def _thrown(
         return Symptom(OUTPUT_SCHEMA, "output", "The SDK refused the tool's own output", trace.excerpt)
     if trace.raised_on_purpose if trace else not family and _is_about_the_input(exchange):
         return _with_the_wrong_code(exchange)
-    if not trace and _refuses_our_zero(exchange, contracts):
-        return _with_the_wrong_code(exchange)
+    if not trace and may_refuse_our_zero(exchange):
+        return None  # Only an agent can tell.
     if trace:
         return trace.symptom(INTERNAL_ERROR)
     sent = exchange.params.get("arguments")
@@ -116,8 +112,10 @@ def _family(exchange: Exchange, read: Callable[[str], str | None]) -> str | None
     return None if quotes_us else family
 
 
-def _refuses_our_zero(exchange: Exchange, contracts: Contracts) -> bool:
-    return contracts.words_division_itself is not False and may_refuse_our_zero(exchange)
+def is_a_validators_refusal(exchange: Exchange) -> bool:
+    return not exchange.failed_inside and (
+        exchange.error.get("code") in _DELIBERATE_CODES or refusals.is_a_validators(exchange.text[:300])
+    )
 
 
 def may_refuse_our_zero(exchange: Exchange) -> bool:

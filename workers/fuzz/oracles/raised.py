@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from farm.meaning.refusals import gives_no_reason, says_nothing
-from farm.meaning.runtimes import ALARMS, LIMITS, SLIPS
+from farm.meaning.runtimes import ALARMS, LIMITS, SLIPS, escaped_family
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.instrument.messages import Raised
-from workers.fuzz.oracles.exceptions import INTERNAL_ERROR
+from workers.fuzz.oracles.exceptions import INTERNAL_ERROR, may_refuse_our_zero
 from workers.fuzz.oracles.rule import Cost
 from workers.fuzz.oracles.symptom import Contracts, SourceLine, Symptom
 
@@ -37,16 +37,18 @@ def sharpened(symptoms: Sequence[Symptom], transcript: Transcript, contracts: Co
     slips = (each for each in (*unplanned, *reversed(raised)) if _is_a_slip(each, replies, each in unplanned))
     cause = None if evaluates and not guess else next(slips, None)
     if cause is None and guess:
-        cause = next((each for each in reversed(raised) if _is_behind(each, replies)), None)
-        if cause is None:
+        if not (behind := [each for each in reversed(raised) if _is_behind(each, replies)]):
             return list(symptoms)  # It was raised outside the server's own code.
-        if _is_a_refusal(cause, replies):
-            return others
+        # A `raise` in a catch-all handler does not make a refusal of what that took.
+        taken = (each for each in unplanned if each.fate == "caught" and each.types[0] in SLIPS | LIMITS)
+        cause = next((each for each in (*behind, *taken) if not _is_a_refusal(each, replies)), None)
     return [*others, _symptom(cause, guess)] if cause else others
 
 
 def _is_a_slip(raised: Raised, replies: Sequence[Exchange], is_last: bool) -> bool:
     """A programming error in the server's own code, which spoiled a reply."""
+    if raised.types[0] == "ZeroDivisionError" and any(map(_leaves_a_division_open, replies)):
+        return not raised.deliberate and raised.fate != "expected" and _is_quoted(raised, replies)
     if raised.in_library or raised.fate == "expected":
         return False
     if raised.deliberate:  # If its words never reached the client, it refused nothing.
@@ -57,6 +59,10 @@ def _is_a_slip(raised: Raised, replies: Sequence[Exchange], is_last: bool) -> bo
     return raised.types[0] in SLIPS and (hidden or _is_quoted(raised, replies))
 
 
+def _leaves_a_division_open(reply: Exchange) -> bool:
+    return may_refuse_our_zero(reply) and escaped_family(reply.text) == "division"
+
+
 def _is_behind(raised: Raised, replies: Sequence[Exchange]) -> bool:
     """A case also sends controls, whose exceptions have nothing to do with the replies that are judged."""
     is_masked = any(not each.succeeded and says_nothing(each.text) for each in replies)
@@ -64,9 +70,7 @@ def _is_behind(raised: Raised, replies: Sequence[Exchange]) -> bool:
 
 
 def _is_a_refusal(raised: Raised, replies: Sequence[Exchange]) -> bool:
-    if raised.deliberate:
-        return _is_quoted(raised, replies)
-    return raised.fate == "expected" or (raised.fate == "caught" and raised.types[0] not in SLIPS | LIMITS)
+    return _is_quoted(raised, replies) if raised.deliberate else raised.fate == "expected"
 
 
 def _is_quoted(raised: Raised, replies: Sequence[Exchange]) -> bool:

@@ -97,8 +97,6 @@ class Contracts:
         """The launched server's own, each with its other spellings."""
         self.reads_requests = False
         self.by_name = {tool.name: Contract(tool) for tool in tools}
-        self.words_division_itself: bool | None = None
-        """Whether "division by zero" stands in the server's own source, once that is known."""
         self.tested: set[str] = set()
         """The kinds of promise that a case has been able to put to the test."""
 

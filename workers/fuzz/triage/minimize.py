@@ -101,7 +101,7 @@ class Minimizer:
             # Shrinking may have leant on state that a replay will not have.
             run = (
                 self._runner.run_alone
-                if (symptom.costly or symptom.rule.may_need_state) and not self._is_the_sdks
+                if (symptom.costly or symptom.needs_a_new_server) and not self._is_the_sdks
                 else self._runner.run_checked
             )
             result = await run(case, None if self._is_the_sdks else self._final_patience())

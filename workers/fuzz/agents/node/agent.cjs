@@ -9,9 +9,13 @@ function start(settings) {
   const socket = require("node:net").connect(settings.socket).unref();
   const send = (message) => socket.write(`${JSON.stringify(message)}\n`);
   let [answers, problem, unread] = [{}, "", ""];
+  function watchFromNow({ units }) {
+    answers = watch({ ...settings, units });
+    return {};
+  }
   try {
     if (parseInt(process.versions.node) < 20) throw new Error("it needs Node 20 or later");
-    answers = settings.units.length ? watch(settings) : { find };
+    answers = settings.units.length ? watch(settings) : { find, watch: watchFromNow };
   } catch (error) {
     problem = String(error);
   }
@@ -43,15 +47,15 @@ function openSession() {
   return { session, inspect };
 }
 
-function find({ words }) {
+function find({ words, skipped }) {
   const { placeOf, entryUnit } = require("./places.cjs");
   const { session, inspect } = openSession();
-  const [scripts, units] = [[], {}];
+  const [scripts, units, isSkipped] = [[], {}, new RegExp(`^(?:${skipped})$`)];
   session.on("Debugger.scriptParsed", ({ params }) => scripts.push(params));
   inspect("Debugger.enable");
   for (const { scriptId, url } of scripts) {
     const unit = placeOf(url)?.unit;
-    const text = unit && inspect("Debugger.getScriptSource", { scriptId })?.scriptSource;
+    const text = unit && !isSkipped.test(unit) && inspect("Debugger.getScriptSource", { scriptId })?.scriptSource;
     if (text) units[unit] = [...words.keys()].filter((n) => units[unit]?.includes(n) || text.includes(words[n]));
   }
   session.disconnect();

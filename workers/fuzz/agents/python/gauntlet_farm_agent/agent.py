@@ -5,6 +5,7 @@ import atexit
 import contextlib
 import json
 import os
+import re
 import socket
 import sys
 from functools import cache
@@ -38,6 +39,7 @@ class Agent:
         if settings["units"]:
             self._listen_to_the_runtime()
         else:
+            self._start_tracer()  # Idle, but in every thread that the server starts.
             self._connect()
 
     def _own_place(self, filename: str) -> places.SourceFile | None:
@@ -66,16 +68,18 @@ class Agent:
         first = not self._ran
         self._ran.add(place)
         if first:
-            problem = ""
-            try:
-                self._sinks.watch_sqlite()
-                kind = Monitor if hasattr(sys, "monitoring") else SetTrace
-                self._tracer = kind(self._own, self._exceptions)
-            except ValueError as error:
-                problem = str(error)
-            self._connect(problem)
+            self._sinks.watch_sqlite()
+            self._connect(self._start_tracer())
         if self._tracer:
             self._tracer.watch(code)
+
+    def _start_tracer(self) -> str:
+        """Returns why it cannot work."""
+        try:
+            self._tracer = (Monitor if hasattr(sys, "monitoring") else SetTrace)(self._own, self._exceptions)
+        except ValueError as error:
+            return str(error)
+        return ""
 
     def _connect(self, problem: str = "") -> None:
         self._socket = socket.socket(socket.AF_UNIX)
@@ -110,19 +114,34 @@ class Agent:
         if link:
             os.close(link.detach())
 
-    def _find(self, words: list[str]) -> object:
-        wanted = [word.encode() for word in words]
+    def _find(self, words: list[str], skipped: str) -> object:
+        # Most files hold no spelling of a name, which one search can tell.
+        spellings: dict[bytes, list[tuple[int, bytes]]] = {}
+        for number, word in enumerate(each.encode() for each in words):
+            spellings.setdefault(word.removeprefix(b"def ").strip(b"\"'`("), []).append((number, word))
         units: dict[str, set[int]] = {}
         main = getattr(sys.modules["__main__"], "__file__", None)
-        for place in set(places.loaded()):
+        for place in {place for _, place in places.loaded() if not re.fullmatch(skipped, place.unit)}:
             with contextlib.suppress(OSError), open(place.path, "rb") as file:
                 text = file.read()
-                units.setdefault(place.unit, set()).update(n for n, word in enumerate(wanted) if word in text)
+                likely = (each for name, spelled in spellings.items() if name in text for each in spelled)
+                units.setdefault(place.unit, set()).update(n for n, word in likely if word in text)
         entry = main and places.place_of(main)
         return {
             "units": {unit: sorted(found) for unit, found in units.items()},
             "entry": entry.unit if entry else "",
         }
+
+    def _watch(self, units: list[str]) -> object:
+        if not self._tracer:
+            return {"problem": "another tracer is at work"}
+        self._settings["units"] = units
+        self._own.cache_clear()
+        own = {filename: place for filename, place in places.loaded() if place.unit in units}
+        self._ran.update(own.values())
+        self._tracer.catch_up(own)
+        self._listen_to_the_runtime()
+        return {}
 
     def _settle(self) -> object:
         """The server is up, so neither it nor the programs that it starts need see our variables."""

@@ -45,13 +45,14 @@ def site(place: SourceFile, line: int, function: str) -> dict[str, object]:
     return {"file": place.name, "path": place.path, "line": line, "function": function, "code": code}
 
 
-def loaded() -> Iterator[SourceFile]:
+def loaded() -> Iterator[tuple[str, SourceFile]]:
+    """Each with its module's `__file__`."""
     for module in list(sys.modules.values()):
         # Asking a lazy module for an attribute would load it.
         is_module = issubclass(type(module), type(sys))
         filename = object.__getattribute__(module, "__dict__").get("__file__") if is_module else None
         if isinstance(filename, str) and not filename.endswith(".so") and (place := place_of(filename)):
-            yield place
+            yield filename, place
 
 
 def with_their_packages(places: list[SourceFile]) -> set[SourceFile]:

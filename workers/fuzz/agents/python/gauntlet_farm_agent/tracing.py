@@ -4,8 +4,9 @@ import dis
 import gc
 import sys
 import threading
+import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import CodeType, FrameType
 from typing import Any
 
@@ -30,6 +31,9 @@ class Tracer:
     def watch(self, module: CodeType) -> None:
         """Called before each own module runs."""
         raise NotImplementedError
+
+    def catch_up(self, filenames: Iterable[str]) -> None:
+        """For own modules that have run already. Their exceptions are followed, and perhaps not their lines."""
 
     def keep_up(self) -> None:
         """Called often, in every thread of the server."""
@@ -118,13 +122,19 @@ class SetTrace(Tracer):
         self._files.add(module.co_filename)
         self.keep_up()
 
+    def catch_up(self, filenames: Iterable[str]) -> None:
+        self._files.update(filenames)
+        for innermost in sys._current_frames().values():  # A server's own loop is never called again.
+            for frame, _ in traceback.walk_stack(innermost):
+                frame.f_trace = self._on_call(frame, "call", None)
+
     def take(self) -> list[tuple[str, int, int]]:
         self._events = 0
         self._revive()
         return super().take()
 
     def keep_up(self) -> None:
-        if sys.gettrace() is None:  # A RecursionError switches tracing off.
+        if self._files and sys.gettrace() is None:  # A RecursionError switches tracing off.
             sys.settrace(self._on_call)
 
     def _starter(self, code: CodeType) -> Callable[[FrameType], Any]:

@@ -1,0 +1,55 @@
+"""A server whose error replies mislead: some bugs read like refusals, and a refusal reads like a bug."""
+
+from small import Server, text
+
+PRICES = {"tea": 3}
+SMALL = {"type": "integer", "minimum": 0, "maximum": 9}
+
+
+def price(item):
+    return str(PRICES[item])  # price
+
+
+def seat(row):
+    free = {0: None}.get(row, [1])
+    return str(free[0])  # seat
+
+
+def share(people):
+    return str(12 / people)  # share
+
+
+def last(count):
+    return str(list(range(count))[-1])  # last
+
+
+def pick(place):
+    if place > 5:
+        raise IndexError("list index out of range")
+    return "picked"
+
+
+def split(parts):
+    if not parts:
+        raise ValueError("division by zero")
+    return str(12 / parts)
+
+
+def add(handler, words, **fields):
+    def tool(**arguments):
+        try:
+            return handler(**arguments)
+        except Exception as error:
+            return text(words.format(error), error=True)
+
+    server.tool(handler.__name__, tool, **fields)
+
+
+server = Server()
+add(price, "Ask at the till: {}", item={"type": "string", "default": "tea"})
+add(seat, "Something went wrong", row=SMALL)
+add(share, "Error: {}", people=SMALL)
+add(last, "Error: {}", count=SMALL)
+add(pick, "Error: {}", place=SMALL)
+add(split, "Error: {}", parts=SMALL)
+server.run()
