@@ -31,6 +31,9 @@ class PublicServer:
     """`{work}` is the working directory."""
     files: str = ""
     """A shell script that makes a user's files. The server's own programs are on its PATH."""
+    database: str = ""
+    """A shell command that starts one, in the same confinement."""
+    flags: str = ""
 
     @property
     def package(self):
@@ -139,7 +142,15 @@ WRAPPERS = {
     ),
     "wikipedia": PublicServer("wikipedia-mcp==2.0.1", "wikipedia-mcp"),
 }
-SERVERS = WITHOUT_AN_API | WRAPPERS
+WITH_A_DATABASE = {
+    "redis": PublicServer(
+        "redis-mcp-server==0.5.1",
+        "redis-mcp-server --url redis://localhost:6379/0",
+        database="redis-server --save '' --daemonize yes >&2",
+        flags="--allow-host localhost:6379 --allow-writes",
+    )
+}
+SERVERS = WITHOUT_AN_API | WRAPPERS | WITH_A_DATABASE
 
 
 def install(name):
@@ -209,7 +220,11 @@ class Confined:
 
     def command(self, *flags, program=COMMAND):
         """The command that runs `gauntlet-farm` with these flags against the server."""
-        return self.confine(program, *flags, "--stdio", "--", *self.server_command)
+        server = SERVERS[self.name]
+        before = ("sh", "-ec", f'{server.database}; exec "$@"', "sh") if server.database else ()
+        return self.confine(
+            *before, program, *flags, *server.flags.split(), "--stdio", "--", *self.server_command
+        )
 
     def run(self, *flags, program=COMMAND):
         command = self.command(*flags, "--quiet", "--json", "-", program=program)
