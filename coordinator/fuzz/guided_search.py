@@ -1,10 +1,13 @@
 """The coordinator's part in `--instrument`: rounds of guided cases, and confirming findings without the agent."""
 
+import asyncio
 import contextlib
 import math
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from pathlib import Path
 
+from coordinator.fuzz.crew import may_run_two
 from coordinator.fuzz.findings import FaultLog
 from coordinator.fuzz.options import FuzzOptions
 from coordinator.fuzz.stored_corpus import StoredCorpus
@@ -20,6 +23,7 @@ from workers.fuzz.contract import (
     Allowance,
     ArgumentCases,
     CaseRunner,
+    CodeMap,
     CoverageDelta,
     FuzzWorker,
     NotInstrumented,
@@ -33,11 +37,11 @@ from workers.fuzz.contract import (
 )
 
 
-async def own_code_of(run: Run[FuzzOptions], found: Survey) -> OwnCode | None:
+async def own_code_of(run: Run[FuzzOptions], found: Survey, code: CodeMap | None = None) -> OwnCode | None:
     """None, with a warning, where the agent cannot work."""
     run.emit(PhaseBegan("Finding the server's own code"))
     try:
-        return await find_own_code(found.access, run.bearer, found.tools)
+        return await find_own_code(found.access, run.bearer, found.tools, code)
     except NotInstrumented as why:
         run.warn("not-instrumented", f"The run goes on without --instrument: {why}.")
         return None
@@ -50,6 +54,33 @@ class GuidedSearch:
         self._store = StoredCorpus(Path(run.options.corpus)) if run.options.corpus else None
         self._stored = self._store.read(lambda text: run.warn("corpus", text)) if self._store else []
         self._rounds = 0
+        self._own_code: asyncio.Task[OwnCode | None] | None = None
+
+    @property
+    def joins_late(self) -> bool:
+        """Whether learning goes without the agent, which helps it a little and costs it seconds."""
+        options = self._run.options
+        return bool(options.duration_secs and options.guidance and self._run.contained) and may_run_two(
+            self._run
+        )
+
+    @contextlib.asynccontextmanager
+    async def finding_own_code(self, found: Survey) -> AsyncIterator[None]:
+        """In the background."""
+        self._own_code = task = asyncio.create_task(own_code_of(self._run, found, self._planner.code))
+        try:
+            yield
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+
+    async def join(self, learner: CaseRunner) -> None:
+        """Has the sweep's first server launched ahead, with an agent if one can work."""
+        assert self._own_code
+        if own_code := await self._run.unless_interrupted(self._own_code):
+            await learner.keeper.spare.close()
+            learner.instrument(own_code)
+        await learner.keeper.spare.prepare(now=True)
 
     def begin(self, work: Workload, learning: Observer) -> OwnCode:
         """Takes over the code that learning has run. Returns what the workers need to know of it."""
@@ -66,7 +97,7 @@ class GuidedSearch:
         self._planner.begin(allowances, self._stored)
         if usable := sum(entry.subject in allowances for entry in self._stored):
             self._run.note(f"Starting from {plural(usable, 'input')} in the corpus.")
-        return replace(learning.own, outlined=frozenset(outline.name for outline in delta.outlines))
+        return replace(learning.own, outlined=frozenset(self._planner.code.outlines))
 
     async def next_round(self, pool: Pool[FuzzWorker], secs_left: float) -> Round:
         if self._rounds:

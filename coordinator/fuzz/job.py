@@ -72,11 +72,14 @@ async def run_fuzz(run: Run[FuzzOptions]) -> FuzzReport:
             found, client = await stack.enter_async_context(surveying(run, ANSWERS))
         ground = await lay_groundwork(run, found, client, scenario)
         # An HTTP session stays until the end, since deleting one is among the things that crash servers.
-        surveyed = client.process if isinstance(run.target, Stdio) and not search else None
+        learns_inside = search is not None and not search.joins_late
+        surveyed = client.process if isinstance(run.target, Stdio) and not learns_inside else None
         if client.process and not surveyed:
             await client.close()
         with budget.starting():
-            own_code = await run.unless_interrupted(own_code_of(run, found)) if search else None
+            own_code = await run.unless_interrupted(own_code_of(run, found)) if learns_inside else None
+        if search and search.joins_late:
+            await stack.enter_async_context(search.finding_own_code(found))
         # It learns before there is a pool, since that shows how many actors are worth starting.
         walls = Walls() if run.target.launch and run.target.launch.sandbox else None
         runner = CaseRunner(replace(ground.config, own_code=own_code, walls=walls), run.bearer)
@@ -85,8 +88,8 @@ async def run_fuzz(run: Run[FuzzOptions]) -> FuzzReport:
             if surveyed:
                 await runner.keeper.adopt(surveyed)
             async with job.probing_early():
-                if has_a_server := await job.learn():
-                    await job.sweep(search if own_code else None)
+                if has_a_server := await job.learn(search):
+                    await job.sweep(search if runner.observer else None)
             if has_a_server:
                 await job.name_the_sdk()
             if baseline:
@@ -109,7 +112,7 @@ class _Job:
     @contextlib.asynccontextmanager
     async def probing_early(self) -> AsyncIterator[None]:
         run, outcome = self._run, self.outcome
-        if run.options.instrument or not (may_run_two(run) and outcome.work.envelope):
+        if self._runner.observer or not (may_run_two(run) and outcome.work.envelope):
             yield
             return
         self._early = EarlyProbes(run, outcome.work, self._runner, self._budget)
@@ -118,7 +121,7 @@ class _Job:
             if sweeper := await self._early.finish(outcome.log):
                 outcome.ended_early |= self._ended_early(sweeper)
 
-    async def learn(self) -> bool:
+    async def learn(self, search: GuidedSearch | None) -> bool:
         """Returns whether there is a server to go on with."""
         run, ground, runner, outcome = self._run, self._ground, self._runner, self.outcome
         bad_schemas: list[Fault] = []
@@ -132,6 +135,8 @@ class _Job:
             secs = _LEARNING_SHARE * self._budget.secs_left
             if (start := await run.unless_interrupted(find_start(run, line, ground, secs))) is None:
                 return False
+            if search and search.joins_late:
+                await search.join(runner)
             secs = _READ_BACK_SHARE * self._budget.secs_left
             has_work = await trace_arguments(ground.checks, run, line, start[0], secs)
             outcome.stores = await stores_for(ground.checks, run, line, start[0], secs)
@@ -185,7 +190,7 @@ class _Job:
                 budget.secs_left,
             )
             await pool.each(lambda handle: handle.call(FuzzWorker.prepare, config, work.sources, secs_left))
-            if pool.in_process and not runner.observer:
+            if pool.in_process and (not search or search.joins_late):
                 await pool.handles[0].call(FuzzWorker.take_spare_of, runner)
             runner.keeper.spare.policy = Spares.NEVER
             await runner.keeper.spare.close()

@@ -40,7 +40,7 @@ async def find_start(
     )
     teardowns = (*Planner.teardowns(learned.tools), *(scenario.teardowns if scenario else ()))
     line.runner.use(learned.error_text, () if run.contained else teardowns)
-    if may_run_two(run) and not line.runner.observer:
+    if may_run_two(run) and not options.instrument:
         await line.runner.keeper.spare.prepare(now=True)  # For the sweep.
     planner = Planner(line, [*callees, *named], options.seed)
     plans: dict[str, SubjectPlan] = {}

@@ -100,6 +100,11 @@ class CaseRunner:
             self._contracts.reads_requests = True
             self._contracts.secrets = {secret: Redactor([secret]) for secret in launch.secrets()}
 
+    def instrument(self, own_code: OwnCode) -> None:
+        """The servers that are launched from now on get an agent."""
+        self.config = replace(self.config, own_code=own_code)
+        self.keeper.observer = self.observer = Observer(own_code)
+
     async def run(
         self, case: Case, patience_secs: float | None = None, after: tuple[int, Scope | None] = (0, None)
     ) -> Observation:

@@ -186,3 +186,12 @@ def test_faults_behind_json_and_a_sequence_are_found_at_their_typescript_lines(t
     assert all(
         each["confirmed"] and (each["location"] or each["owner"] == "sdk") for each in report["findings"]
     )
+
+
+@pytest.mark.thorough
+def test_a_timed_run_that_learns_without_the_agent_measures_the_start_up_too():
+    flags = ["--checks", "arguments", "--instrument", "--duration-secs", 60, "--iterations", 300]
+    report = run("fuzz", *flags, "--tool", "count", "--json", "-", *TARGET).report
+    assert places(report) == expected(GUARDED, count="injection")
+    [file] = (each for each in report["coverage"]["files"] if each["file"].endswith("guarded.py"))
+    assert {8, 21, 37} <= set(file["covered_lines"]) and 15 in file["missed_lines"]

@@ -10,6 +10,7 @@ import psutil
 
 from farm.client import Bearer, FarmError, Tool
 from farm.client.target import with_launch
+from workers.fuzz.instrument.coverage import CodeMap
 from workers.fuzz.instrument.link import AgentLink, OwnCode
 from workers.fuzz.instrument.messages import AgentMessage
 from workers.worker import Access
@@ -29,8 +30,10 @@ class NotInstrumented(FarmError):
     """Says why."""
 
 
-async def find_own_code(access: Access, bearer: Bearer, tools: Sequence[Tool]) -> OwnCode:
-    """Launches the server once. Raises NotInstrumented."""
+async def find_own_code(
+    access: Access, bearer: Bearer, tools: Sequence[Tool], code: CodeMap | None = None
+) -> OwnCode:
+    """Launches the server once, and gives `code` what outlines that launch can. Raises NotInstrumented."""
     if not (server := access.target.launch):
         raise NotInstrumented("it works only on a server that we launch, with its command after --")
     with contextlib.closing(AgentLink(OwnCode())) as link:
@@ -41,10 +44,14 @@ async def find_own_code(access: Access, bearer: Bearer, tools: Sequence[Tool]) -
                 runtime = client.process and runtime_of(client.process.pid)
                 await link.wait_for_greeting()
                 answers = await search_for_tools(link, tools)
+                own = choose_own_code(answers, fall_back=bool(runtime))
+                if own and code and runtime == "Python":  # Node knows its functions only from the start.
+                    await link.watch(own.units)
+                    code.describe(await link.outlines([]))
         except FarmError as error:
             raise NotInstrumented(f"the server does not start with the agent in it: {error}") from None
-    if own := choose_own_code(answers, fall_back=bool(runtime)):
-        return own
+    if own:
+        return replace(own, outlined=frozenset(code.outlines)) if code else own
     if not runtime:
         raise NotInstrumented("the server is not a Python or Node process on this machine")
     if answers:
