@@ -71,7 +71,7 @@ class Run(Generic[OptionsT]):
         if server.sandbox:
             server = await self.installed(server)
         self.target = with_launch(self.target, server)
-        self.contained = bool(server.sandbox) and not server.allow_hosts
+        self.contained = server.is_contained
         SANDBOX_LOG.set(self.sandbox_log)
         try:
             report = await job(self)

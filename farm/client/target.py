@@ -86,6 +86,11 @@ class Stdio:
     def launch(self) -> "Stdio":
         return self
 
+    @property
+    def is_contained(self) -> bool:
+        """Its files are thrown away, and it reaches no host."""
+        return bool(self.sandbox) and not self.allow_hosts
+
     def environment(self) -> dict[str, str]:
         return {**(os.environ if self.inherit_env else {}), **self.env}
 

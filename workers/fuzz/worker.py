@@ -13,6 +13,7 @@ from workers.fuzz.cases.corpus import Corpus
 from workers.fuzz.cases.entries import Round
 from workers.fuzz.cases.plan import SubjectPlan
 from workers.fuzz.cases.steps import CHECK, Case, Step
+from workers.fuzz.clutter import Clutter
 from workers.fuzz.execute.keeper import OutOfTime, ServerGone
 from workers.fuzz.execute.leftovers import Removals
 from workers.fuzz.instrument.observer import CoverageDelta
@@ -117,7 +118,7 @@ class FuzzWorker(Worker):
     ) -> None:
         self._runner = CaseRunner(config, self.bearer)
         self._runner.keeper.deadline = time.monotonic() + secs_left
-        self._setup = SharedSetup(self._runner)
+        self._setup, self._clutter = SharedSetup(self._runner), Clutter(self._runner.keeper)
         self._reviver = Reviver(self._runner, config.witnesses, self._setup.play)
         self._sentinel = Sentinel(self._runner, config.sentinels, self._reviver.play)
         self._plans = {name: source for name, source in sources.items() if isinstance(source, SubjectPlan)}
@@ -156,8 +157,9 @@ class FuzzWorker(Worker):
         if observer:
             with contextlib.suppress(ServerGone, OutOfTime):
                 await observer.end_batch(self.runner.run)
+        is_cluttered = self._clutter.is_worth_a_launch(self._plans.get(batch.queue))
         if not (result.suspect or result.gone):
-            await self.runner.tear_down()
+            await (self.start_afresh() if is_cluttered else self.runner.tear_down())
         return result
 
     async def _sweep(self, batch: Batch) -> BatchResult:
@@ -210,7 +212,7 @@ class FuzzWorker(Worker):
         return replace(triaged, disturbed=True)
 
     async def start_afresh(self) -> None:
-        """Another worker has met a crash or stall of the shared server, which this one must not report again."""
+        """As when another worker has met a crash or stall of the shared server, not to be reported again."""
         await self.runner.keeper.reset()
         self._leave_trail()
 
@@ -261,6 +263,7 @@ class FuzzWorker(Worker):
             counts.skipped += 1
             return None
         counts.cases += 1
+        self._clutter.note(result.transcript)
         if any(
             each.step.mishap and not 0 < each.secs < _SLOW_MISHAP_SECS for each in result.transcript.exchanges
         ):

@@ -18,6 +18,7 @@ from farm.client import Http, Stdio
 from farm.client.process import ServerProcess
 from tests.coordinator.fuzz.planted_runs import LEGACY, fuzz, planted
 from tests.support import case, needs_overlay
+from workers.fuzz.clutter import Clutter
 from workers.fuzz.runner import CaseRunner
 
 GROUPS = ("upstream", "contract", "harmless", "varied", "tools", "envelope", "protocol", "concurrency")
@@ -149,3 +150,19 @@ async def test_contained_servers_side_by_side_find_what_one_does_and_probing_sta
         category for runner, category in played if runner in envelope
     }
     assert len({runner for runner, _ in played}) == 5 and all(each.has_ended for each in launches)
+
+
+@pytest.mark.parametrize(
+    ("contained", "secs_each", "batches"),
+    [(True, 0.1, 1), (True, 0.03, 5), (True, 0.004, None), (False, 0.1, None)],
+)
+def test_a_server_is_replaced_once_its_slowness_has_cost_more_than_a_launch(contained, secs_each, batches):
+    clutter = Clutter(SimpleNamespace(generation=0, starts_clean=contained, launch_secs=1))
+    plan, verdicts = SimpleNamespace(works=True, secs=0.002), []
+    for _ in range(50):
+        for secs in [secs_each] * 18 + [3, 3]:  # Two that are slow in themselves.
+            clutter.note(
+                SimpleNamespace(last=SimpleNamespace(reply={"result": {}}, succeeded=True, secs=secs))
+            )
+        verdicts.append(clutter.is_worth_a_launch(plan))
+    assert (verdicts.index(True) + 1 if any(verdicts) else None) == batches

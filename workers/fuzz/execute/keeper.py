@@ -50,6 +50,10 @@ class ServerKeeper:
     ) -> None:
         self.shared = access.target.launch is None
         """Others use this server too, and we cannot restart it."""
+        self.starts_clean = bool(access.target.launch and access.target.launch.is_contained)
+        """Nothing that one server was sent is left for the next."""
+        self.launch_secs = 0.0
+        """How long the last one was waited for."""
         self.timeout_secs = access.timeout_secs
         self.generation = 0
         """Goes up whenever the server may have lost its state."""
@@ -114,8 +118,8 @@ class ServerKeeper:
     async def ready(self) -> RawSession:
         deadline, launches = time.monotonic() + self._restart_wait_secs, 0
         while self._main is None:
-            why = await self._open_main()
-            launches += 1
+            began, why = time.monotonic(), await self._open_main()
+            launches, self.launch_secs = launches + 1, time.monotonic() - began
             if self._main is None:
                 if time.monotonic() > deadline if self.shared else launches >= _LAUNCHES:
                     raise ServerGone(self._bearer.redact.excerpt(why))

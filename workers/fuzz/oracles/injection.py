@@ -35,18 +35,21 @@ _SINKS = {"template": "expression", "format": "expression", "code": "expression"
 # The errors that the same open door gives for input that is not well formed.
 SIDE_EFFECTS = {"sql": ("sql",), "expression": ("template", "format"), "command": ("template",)}
 _CONTEXT = 150
+_LONG_REPLY_BYTES = 16_384  # Then it is quicker to look for a canary in the request.
 _LONGEST_CASE_BYTES = 90_000  # Beside our longest string, a canary only repeats a shorter case.
 
 
 def evaluated(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]:
     for exchange in transcript.exchanges:
-        if len(exchange.body) > _LONGEST_CASE_BYTES or not any(map(exchange.heard.__contains__, _EVIDENCE)):
+        may_show = len(exchange.heard) > _LONG_REPLY_BYTES or any(map(exchange.heard.__contains__, _EVIDENCE))
+        if len(exchange.body) > _LONGEST_CASE_BYTES or not may_show:
             continue
-        said, uri = repr(exchange.reply), exchange.params.get("uri")
+        uri = exchange.params.get("uri")
         sent = unquote(uri) if isinstance(uri, str) else exchange.params.get("arguments")
         contract = contracts.of(exchange)
         canaries = canaries_in(sent)
         for canary in canaries if len(canaries) == 1 else ():  # Of several, any might have left it.
+            said = repr(exchange.reply)
             # A path that climbs out may end at another of the system's files than the one that it names.
             signs = _FILES_OUTSIDE if canary.kind == "path" else [canary.evidence]
             evidence = next((sign for sign in signs if sign and sign in said), None)
