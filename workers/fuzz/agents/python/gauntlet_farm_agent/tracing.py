@@ -7,7 +7,8 @@ import threading
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable
-from types import CodeType, FrameType
+from importlib.machinery import SourceFileLoader
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from .exceptions import Exceptions
@@ -114,13 +115,35 @@ class SetTrace(Tracer):
             return starters[id(code)](frame)
 
         self._files, self._on_call, self._events = files, on_call, 0
+        self._importer: int | None = None
+        """The thread that is importing a library, untraced."""
         self._revive = _in_the_main_thread(self.keep_up)
         threading.settrace(on_call)
         gc.callbacks.append(lambda phase, info: self.keep_up())
 
     def watch(self, module: CodeType) -> None:
+        if not self._files:
+            self._leave_out_imports()
         self._files.add(module.co_filename)
+        self._importer = None
         self.keep_up()
+
+    def _leave_out_imports(self) -> None:
+        """Most of a start-up is importing libraries, and tracing their calls would nearly double it."""
+        loads = SourceFileLoader.exec_module
+
+        def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
+            if self._importer or self._own(loader.path) or sys.gettrace() is not self._on_call:
+                return loads(loader, module)
+            self._importer = threading.get_ident()
+            sys.settrace(None)
+            try:
+                return loads(loader, module)
+            finally:
+                self._importer = None
+                self.keep_up()
+
+        setattr(SourceFileLoader, "exec_module", exec_module)  # noqa: B010
 
     def catch_up(self, filenames: Iterable[str]) -> None:
         self._files.update(filenames)
@@ -134,7 +157,8 @@ class SetTrace(Tracer):
         return super().take()
 
     def keep_up(self) -> None:
-        if self._files and sys.gettrace() is None:  # A RecursionError switches tracing off.
+        # A RecursionError switches tracing off.
+        if self._files and sys.gettrace() is None and self._importer != threading.get_ident():
             sys.settrace(self._on_call)
 
     def _starter(self, code: CodeType) -> Callable[[FrameType], Any]:
