@@ -8,7 +8,7 @@ from coordinator.fuzz.budget import TimeBudget
 from coordinator.fuzz.findings import FaultLog
 from coordinator.fuzz.options import FuzzOptions
 from coordinator.fuzz.stages import Stage
-from coordinator.fuzz.sweep import Sweeper
+from coordinator.fuzz.sweeper import Sweeper
 from coordinator.fuzz.workload import Workload
 from coordinator.pool import in_process_pool
 from coordinator.run.context import Run

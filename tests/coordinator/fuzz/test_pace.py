@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from coordinator.fuzz import crew, job, stages
+from coordinator.fuzz import crew, stages, sweeping
 from coordinator.fuzz.crew import Crew, crew_for
 from coordinator.fuzz.job import FuzzOptions, run_fuzz
 from coordinator.fuzz.queues import CaseQueue
@@ -37,7 +37,7 @@ def launches(monkeypatch):
 
 
 def with_workers(monkeypatch, count):
-    monkeypatch.setattr(job, "crew_for", lambda *_: Crew(1, 1, count))
+    monkeypatch.setattr(sweeping, "crew_for", lambda *_: Crew(1, 1, count))
 
 
 @pytest.mark.parametrize("overlapping", [False, True])

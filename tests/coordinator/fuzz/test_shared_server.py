@@ -5,7 +5,7 @@ import asyncio
 import psutil
 import pytest
 
-from coordinator.fuzz import job
+from coordinator.fuzz import sweeping
 from coordinator.fuzz.crew import Crew
 from farm.client import Failure, Http, Kind
 from farm.client.http import engine
@@ -23,7 +23,7 @@ LISTING = Case((Step("request", "tools/list"),), "listing", "an ordinary request
 @pytest.fixture
 def four_workers(monkeypatch):
     """They overlap as actors do, without the seconds that Ray takes to start."""
-    monkeypatch.setattr(job, "crew_for", lambda *_: Crew(1, 1, 4))
+    monkeypatch.setattr(sweeping, "crew_for", lambda *_: Crew(1, 1, 4))
 
 
 def verdict(report):
