@@ -25,7 +25,10 @@ def move_card(card_id):
     """Throws for every card that exists, so that no call to it ever succeeds."""
     if card_id not in cards:
         raise Refusal("no such card")
-    raise Refusal("Cannot read properties of undefined (reading 'toUpperCase')")
+    try:
+        return cards.get("column").upper()
+    except Exception as error:
+        raise Refusal(str(error)) from None
 
 
 def tag(tags):

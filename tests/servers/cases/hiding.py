@@ -1,6 +1,6 @@
 """A server whose error replies mislead: some bugs read like refusals, and a refusal reads like a bug."""
 
-from small import Server, text
+from small import RpcError, Server, text
 
 PRICES = {"tea": 3}
 SMALL = {"type": "integer", "minimum": 0, "maximum": 9}
@@ -35,6 +35,22 @@ def split(parts):
     return str(12 / parts)
 
 
+def rank(score):
+    try:
+        return "abc"[score]
+    except IndexError as error:
+        raise RpcError(-32603, str(error)) from None
+
+
+class StuckError(RpcError):
+    def __str__(self):
+        return self.args[1]
+
+
+def close(door):
+    raise StuckError(-32603, "That door stays open")
+
+
 def add(handler, words, **fields):
     def tool(**arguments):
         try:
@@ -52,4 +68,6 @@ add(share, "Error: {}", people=SMALL)
 add(last, "Error: {}", count=SMALL)
 add(pick, "Error: {}", place=SMALL)
 add(split, "Error: {}", parts=SMALL)
+server.tool("rank", rank, score=SMALL)
+server.tool("close", close, door=SMALL)
 server.run()

@@ -114,11 +114,12 @@ def unit_prices(given):
 
 @tool(
     record(size=integer(0)),
-    on_error=internal_error('java.lang.NumberFormatException: For input string: "2147483648"'),
+    on_error=internal_error('java.lang.NumberFormatException: For input string: "{0}"'),
 )
 def reserve(given):
     """Reserve some bytes of quota."""
-    int(given["size"]).to_bytes(4, signed=True)
+    if given["size"] >= 2**31:
+        raise ValueError(given["size"])
     return "Reserved"
 
 

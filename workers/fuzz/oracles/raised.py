@@ -42,6 +42,8 @@ def sharpened(symptoms: Sequence[Symptom], transcript: Transcript, contracts: Co
         # A `raise` in a catch-all handler does not make a refusal of what that took.
         taken = (each for each in unplanned if each.fate == "caught" and each.types[0] in SLIPS | LIMITS)
         cause = next((each for each in (*behind, *taken) if not _is_a_refusal(each, replies)), None)
+        if cause is None and any(each.failed_inside and escaped_family(each.text) for each in replies):
+            return list(symptoms)  # It calls an exception's words a failure of its own, whoever raised them.
     return [*others, _symptom(cause, guess)] if cause else others
 
 
