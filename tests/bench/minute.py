@@ -49,7 +49,7 @@ def measure(name, flags):
     if not (storm and done.stdout):
         return f"| {name} | no report: {done.stderr.strip()[-200:]!r} |"
     report = json.loads(done.stdout)
-    bare = 1000 / statistics.median(row["p50_ms"] for row in storm["tools"] if row["count"])
+    bare = 1000 / statistics.median(row["p50_ms"] for row in storm["tools"] if row["p50_ms"])
     firsts = dict(line.split()[1:] for line in done.stderr.splitlines() if line.startswith("first "))
     cases, tools = report["run"]["cases"], report["tools"]
     cells = (

@@ -111,7 +111,11 @@ WITHOUT_AN_API = {
     ),
     "todo": PublicServer("mcp-todo==0.0.4 mcp==1.30.*", "mcp-todo"),
     "dates": PublicServer("time-mcp@1.0.6", "time-mcp"),
-    "tree-sitter": PublicServer("mcp-server-tree-sitter==0.7.0 mcp==1.30.*", "mcp-server-tree-sitter", _CODE),
+    "tree-sitter": PublicServer(
+        "mcp-server-tree-sitter==0.7.0 mcp==1.30.* tree-sitter-language-pack==0.*",
+        "mcp-server-tree-sitter",
+        _CODE,
+    ),
     "git-node": PublicServer("@cyanheads/git-mcp-server@2.15.3", "git-mcp-server", _REPOSITORY),
 }
 _KEY = "made-up-0123456789"
