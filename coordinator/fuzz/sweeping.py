@@ -26,8 +26,13 @@ _WATCH_SECS = 1.0
 async def sweep(job: Job, search: GuidedSearch | None) -> None:
     run, runner, budget, outcome = job.run, job.runner, job.budget, job.outcome
     work, plans, stores = outcome.work, outcome.plans, outcome.stores
-    reads_requests = "upstream" in job.ground.checks
-    config = replace(runner.config, sdk=outcome.sdk, witnesses=job.witnesses, reads_requests=reads_requests)
+    config = replace(
+        runner.config,
+        sdk=outcome.sdk,
+        witnesses=job.witnesses,
+        reads_requests="upstream" in job.ground.checks,
+        outruns_limits=True,
+    )
     await asyncio.to_thread(lay_out, work, run.options, job.ground, plans, stores, has_leave(run))
     if "state" in job.ground.checks:
         config = replace(config, sentinels=sentinels_among(plans, stores))

@@ -1,6 +1,7 @@
 """Plays a case on a server that is kept up, and has the oracles say what it showed."""
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -16,12 +17,13 @@ from workers.fuzz.cases.steps import CHECK, Case, Step
 from workers.fuzz.execute.keeper import ServerKeeper
 from workers.fuzz.execute.leftovers import Leftovers, Removals, Teardown
 from workers.fuzz.execute.spare import Spares
+from workers.fuzz.execute.throttle import LaunchIsQuicker
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.instrument.link import OwnCode
 from workers.fuzz.instrument.messages import Activity
 from workers.fuzz.instrument.observer import Observer
 from workers.fuzz.instrument.roots import with_root
-from workers.fuzz.oracles import Contracts, Symptom, judge
+from workers.fuzz.oracles import Contracts, Rule, Symptom, judge
 from workers.fuzz.oracles.sdks import Sdk, known_sdk_fault
 from workers.fuzz.oracles.symptom import SourceLine
 from workers.fuzz.oracles.walls import Walls
@@ -31,6 +33,7 @@ _SUMMARY_CHARACTERS = 200
 _DETAIL_LINES = 30
 _DETAIL_CHARACTERS = 2000
 _TEARDOWN_SECS = 10.0
+_MOST_FUTILE_LAUNCHES = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +53,8 @@ class RunnerConfig:
     teardowns: tuple[Teardown, ...] = ()
     reads_requests: bool = False
     """For the upstream check. Not in learning, where such a fault must not keep a tool from its probes."""
+    outruns_limits: bool = False
+    """A new server lifts a rate limit. Not in learning, whose calls build on each other."""
     sdk: Sdk | None = None
     spares: Spares = Spares.AFTER_A_RESTART
     walls: Walls | None = None
@@ -87,6 +92,8 @@ class CaseRunner:
         self.config, self.removals = config, Removals()
         self.use(config.access.error_text, config.teardowns)
         self._player: asyncio.Task[object] | None = None
+        self._futile_launches = 0
+        self._needing_no_state: set[tuple[Rule, str, str]] = set()
 
     def use(self, error_text: ErrorText, teardowns: tuple[Teardown, ...]) -> None:
         """What learning has found."""
@@ -116,16 +123,29 @@ class CaseRunner:
             return Observation(Transcript(""), (), objection=objection)
         steps, self._player = self.config.placeholders.reveal(case.steps), asyncio.current_task()
         try:
-            return await self._observe(
-                case, steps, await self.keeper.play(steps[after[0] :], patience_secs, after[1])
-            )
+            return await self._observe(case, steps, await self._play(steps, patience_secs, *after))
         finally:
             self._player = None
+
+    async def _play(
+        self, steps: Sequence[Step], patience_secs: float | None, played: int, scope: Scope | None
+    ) -> Transcript:
+        may_give_up = self.config.outruns_limits and self._futile_launches < _MOST_FUTILE_LAUNCHES
+        with contextlib.suppress(LaunchIsQuicker):
+            return await self.keeper.play(steps[played:], patience_secs, scope, may_give_up=may_give_up)
+        await self.keeper.reset()
+        transcript = await self.keeper.play(steps, patience_secs)
+        is_limited = any(each.rate_limited for each in transcript.exchanges)
+        self._futile_launches = self._futile_launches + 1 if is_limited else 0
+        return transcript
 
     async def _observe(self, case: Case, steps: Sequence[Step], transcript: Transcript) -> Observation:
         if self.observer and (inside := transcript.inside) and transcript.serving:
             self.observer.credit(case, inside, transcript.last, self._contracts)
             transcript = replace(transcript, inside=await with_root(inside, steps, self._activity_of))
+        for call in transcript.exchanges if self.config.teardowns else ():
+            if call.step.calls and self.keeper.leftovers.is_due(call) and self.served(call):
+                self.removals.worked.add(call.step.calls)  # The case has itself removed what it made.
         symptoms, errors = judge(transcript, self._contracts)
         if walls := self.config.walls:
             symptoms = walls.sift(symptoms, transcript, self._contracts)
@@ -148,6 +168,16 @@ class CaseRunner:
     def has_from_its_sdk(self, symptom: Symptom) -> bool:
         """Whether every server on its SDK has this fault, so that there is little to find out."""
         return known_sdk_fault(self.config.sdk, symptom.rule, symptom.signature) is not None
+
+    def needs_a_new_server(self, case: Case, symptom: Symptom) -> bool:
+        """Whether earlier cases may have brought it about."""
+        is_settled = (symptom.rule, symptom.signature, case.category) in self._needing_no_state
+        return symptom.needs_a_new_server and not (is_settled or self.has_from_its_sdk(symptom))
+
+    def note_shown_alone(self, case: Case, symptom: Symptom) -> None:
+        """Tools share code, so that the same kind of input often brings the same words from many."""
+        if symptom.signature and not symptom.costly:
+            self._needing_no_state.add((symptom.rule, symptom.signature, case.category))
 
     @property
     def tested(self) -> set[str]:

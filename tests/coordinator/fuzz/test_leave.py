@@ -14,7 +14,7 @@ from coordinator.run.context import Run
 from coordinator.run.events import CasesPlayed
 from farm.client import FarmError, Stdio
 from tests.coordinator.fuzz.planted_runs import fuzz
-from tests.support import SERVERS
+from tests.support import SERVERS, case
 from workers.calls import Call
 from workers.fuzz.cases.entries import CorpusEntry
 from workers.fuzz.cases.steps import Step
@@ -136,3 +136,21 @@ async def test_a_teardown_that_is_refused_is_a_warning(workshop, tmp_path):
     )
     messages = [warning.message for warning in report.warnings if warning.code == "teardown-failed"]
     assert messages == ["The teardown failed, so test data may be left: add_job: No title"]
+
+
+REMOVAL = """
+format: 1
+setup:
+  - {tool: add_note, args: {title: "note ${tag}"}, save: {note: json.note_id}}
+calls:
+  - {tool: delete_note, args: {note_id: "${note}", reason: done}}
+teardown:
+  - {tool: delete_note, args: {note_id: "${note}", reason: done}}
+"""
+
+
+async def test_what_a_case_has_itself_removed_is_no_failed_teardown(tmp_path):
+    (tmp_path / "s.yaml").write_text(REMOVAL)
+    target = Stdio(case("keeps-notes", tmp_path / "log"))
+    report = await fuzz(target, scenario=tmp_path / "s.yaml", tools=["delete_note"], checks=["contract"])
+    assert report.run.cases and "teardown-failed" not in [warning.code for warning in report.warnings]

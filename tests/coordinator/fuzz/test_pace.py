@@ -98,6 +98,25 @@ async def test_each_probe_of_a_start_takes_one_launch_and_learning_none(launches
     assert (report.findings, report.run.complete, len(launches)) == ([], True, 7)
 
 
+async def test_a_slip_that_many_tools_share_takes_no_launch_for_each(launches):
+    async def launches_for(tools):
+        launches.clear()
+        report = await fuzz(Stdio(case("tools-slip-alike", tools)), checks=["arguments"])
+        [finding] = report.findings
+        assert (len(finding.subjects), finding.confirmed) == (tools, True)
+        return len(launches)
+
+    assert await launches_for(8) == await launches_for(2)
+
+
+@needs_overlay
+async def test_a_contained_server_is_replaced_sooner_than_its_rate_limit_lifts():
+    options = FuzzOptions(checks=["arguments"], actors=1, timeout_ms=2000)
+    report = await Run(Stdio(case("limits-in-band")), options).perform(run_fuzz)
+    assert [(each.rule, each.arguments) for each in report.findings] == [("crash", {"text": "%s"})]
+    assert (report.run.complete, report.tools[0].unjudged) == (True, 0)
+
+
 async def test_workers_whose_server_cannot_start_beside_the_first_stand_down(monkeypatch, tmp_path):
     with_workers(monkeypatch, 3)
     report = await fuzz(Stdio(case("holds-a-lock", tmp_path / "lock")), checks=["arguments"], iterations=200)

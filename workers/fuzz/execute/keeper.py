@@ -32,6 +32,7 @@ from workers.worker import Access
 _LAUNCHES = 3
 _AGENT_SLOWDOWN = 4
 _GRACE_SECS = 1.0
+_LEAST_LAUNCH_SECS = 1.0  # A spare is not waited for, but the next one takes a core.
 _POLL_SECS = 0.05
 _MAX_RETIRED = 64
 
@@ -88,15 +89,23 @@ class ServerKeeper:
         self._retired: list[RawSession] = []
 
     async def play(
-        self, steps: Sequence[Step], patience_secs: float | None = None, scope: Scope | None = None
+        self,
+        steps: Sequence[Step],
+        patience_secs: float | None = None,
+        scope: Scope | None = None,
+        *,
+        may_give_up: bool = False,
     ) -> Transcript:
         """A `patience_secs` of a timeout or more is waited out, with no shortcut. `scope` is an earlier case's.
 
-        Raises ServerGone, OutOfTime, and CallError at a limit of our own.
+        Raises ServerGone, OutOfTime, and CallError at a limit of our own. If it `may_give_up`, it raises
+        LaunchIsQuicker at a rate limit that earlier cases have used up.
         """
         secs = self.deadline - time.monotonic() + self.timeout_secs + _GRACE_SECS
         if secs <= 0:
             raise OutOfTime
+        if may_give_up and self.starts_clean and self.used:
+            self._throttle.launch_secs = max(self.launch_secs, _LEAST_LAUNCH_SECS)
         try:
             async with asyncio.timeout(secs if math.isfinite(secs) else None):
                 transcript = await self._play(steps, patience_secs, scope)
@@ -105,6 +114,8 @@ class ServerKeeper:
         except TimeoutError:
             await self.reset()
             raise OutOfTime from None
+        finally:
+            self._throttle.launch_secs = math.inf
         return transcript
 
     @property

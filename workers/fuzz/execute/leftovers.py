@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from workers.calls import Call, Scope
 from workers.calls.templates import references
 from workers.fuzz.cases.steps import Step
+from workers.fuzz.execute.transcript import Exchange
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +52,11 @@ class Leftovers:
                 with contextlib.suppress(KeyError):  # The call that was to make it failed.
                     params = {"name": call.tool, "arguments": scope.fill(call.arguments)}
                     removal = Step("request", "tools/call", params, session=session, expect="survival")
-                    due[repr((session, params))] = (*opening, removal)
+                    due[repr((session, call.tool, params["arguments"]))] = (*opening, removal)
+
+    def is_due(self, call: Exchange) -> bool:
+        key = repr((call.step.session, call.step.calls, call.arguments))
+        return key in self._of_cases or key in self._of_the_run
 
     def next_steps(self, run_is_over: bool) -> tuple[Step, ...] | None:
         due = self._of_cases or (self._of_the_run if run_is_over else {})

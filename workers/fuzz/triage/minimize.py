@@ -99,11 +99,8 @@ class Minimizer:
             if self._shown_alone and case.steps == self._case.steps:
                 return self._fault(case, symptom, subject)
             # Shrinking may have leant on state that a replay will not have.
-            run = (
-                self._runner.run_alone
-                if (symptom.costly or symptom.needs_a_new_server) and not self._is_the_sdks
-                else self._runner.run_checked
-            )
+            is_alone = symptom.costly or self._runner.needs_a_new_server(self._case, symptom)
+            run = self._runner.run_alone if is_alone and not self._is_the_sdks else self._runner.run_checked
             result = await run(case, None if self._is_the_sdks else self._final_patience())
             if shown := result.showing(symptom):
                 if arguments is not self._best:

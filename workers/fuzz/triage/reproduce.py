@@ -47,9 +47,7 @@ async def triage(
     hung = plan is not None and outage is not None and outage.rule.cost is Cost.TIMEOUT
     try:
         # A new server costs time, and is needed only for what earlier cases may have brought about.
-        fresh = any(
-            each.needs_a_new_server and not runner.has_from_its_sdk(each) for each in suspect.symptoms
-        )
+        fresh = any(runner.needs_a_new_server(case, each) for each in suspect.symptoms)
         in_full = any(symptom.rule.levels_off for symptom in suspect.symptoms)
         result = (
             None if fresh else await runner.run_checked(case, runner.keeper.timeout_secs if in_full else None)
@@ -67,6 +65,8 @@ async def triage(
             faults.append(identity.of_probe(case, symptom))
         elif fault := await Minimizer(runner, plan, case, symptom, known, shown_alone=fresh).fault():
             faults.append(fault)
+            if fresh:
+                runner.note_shown_alone(case, symptom)
         else:
             return TriageResult(slow=True)
     shown = innocent | {fault.symptom.rule for fault in faults}
