@@ -59,7 +59,7 @@ async def trace_arguments(
     """Adds its landings to each plan. Returns False if the check, asked for alone, has nothing to work with."""
     if "upstream" not in checks:
         return True
-    if not any(plan.is_simulated for plan in plans):
+    if not any(plan.is_simulated and plan.subject.is_tool for plan in plans):
         if set(run.options.checks) != set(CHECKS):
             run.warn(
                 "not-checked", "The upstream check had nothing to work with: no tool's call was simulated."

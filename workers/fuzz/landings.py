@@ -26,7 +26,7 @@ async def find_landings(
     places = [
         (is_optional, index, path, call)
         for index, plan in enumerate(plans)
-        if plan.is_simulated
+        if plan.is_simulated and plan.subject.is_tool
         for is_optional, path, call in list(_places(plan, Signature(tools[plan.subject.name], 0)))[
             :_MOST_PLACES
         ]

@@ -87,3 +87,9 @@ def test_a_client_id_or_a_signing_key_id_is_no_key():
 def test_the_check_alone_does_not_pass_a_server_with_no_upstream(tmp_path):
     outcome = run("fuzz", "--checks", "upstream", "--stdio", "--", *case("healthy"), cwd=tmp_path)
     assert outcome.code == 3 and "nothing to work with" in outcome.stdout
+
+
+def test_templates_and_prompts_that_ask_the_upstream_leave_the_tools_to_be_checked(tmp_path):
+    words = "--checks", "upstream,protocol", "--iterations", 5, "--json", "-"
+    report = run("fuzz", *words, *wrapper("with_resources"), cwd=tmp_path).report
+    assert ("upstream-injection", ["get_order"]) in [(f["rule"], f["subjects"]) for f in report["findings"]]

@@ -1,4 +1,7 @@
-"""python wrapping.py careful|faulty|blocking: tools in front of a remote API. Each of `faulty` has one fault."""
+"""python wrapping.py careful|faulty|blocking|with_resources: tools in front of a remote API.
+
+Each of `faulty` has one fault.
+"""
 
 import contextlib
 import functools
@@ -188,6 +191,30 @@ def faulty():
 
 def blocking():
     tool()(named("list_orders", lambda: ask("GET", "/orders")))
+
+
+def with_resources():
+    """Its template and its prompt ask the API too."""
+    tool(id="string")(named("get_order", lambda id: ask("GET", f"/orders/{id}")))
+    of_tools = server.result
+
+    def result(method, params):
+        if method in ("resources/read", "prompts/get"):
+            news = {"type": "text", "text": str(ask("GET", "/news"))}
+            return {
+                "contents": [{"uri": "news://a", "text": news["text"]}],
+                "messages": [{"role": "user", "content": news}],
+            }
+        lists = {
+            "resources/list": {"resources": []},
+            "resources/templates/list": {"resourceTemplates": [{"name": "n", "uriTemplate": "news://{day}"}]},
+            "prompts/list": {"prompts": [{"name": "news", "arguments": [{"name": "day"}]}]},
+        }
+        answer = lists.get(method) or of_tools(method, params)
+        answer.get("capabilities", {}).update(resources={}, prompts={})
+        return answer
+
+    server.result = result
 
 
 def named(name, work):
