@@ -102,8 +102,11 @@ class Sweeper:
         # A probe can end a server with no reply cut off, and then nothing would tell it from those beside it.
         if self._shared and busy and (self.incidents.current or not all(stage.draws for stage in stages)):
             return None
-        if busy and any(map(self._needs_quiet, self._queues.values())):
-            return None
+        if held := next(filter(self._needs_quiet, self._queues.values()), None):
+            if busy:
+                return None
+            # No other worker may start meanwhile, so it must not wait for its stage's turn.
+            stages = sorted(stages, key=lambda stage: held not in stage.queues)
         stages = [stage for stage in stages if handle is self._workers[0] or not stage.on_first_worker]
         # A timed run would have no time left for this search at its end.
         is_urgent = self._budget.is_limited and not any(queue.suspect for queue in self._queues.values())

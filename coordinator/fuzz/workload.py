@@ -29,6 +29,8 @@ _MAX_BATCH = 48
 _TURNS = 16
 _SECS_FOR_WHOLE_LEAK_PROBES = 60
 _PROBES_PER_BATCH = 4
+_WITH_READS_AND_TRIAGE = 2
+"""How much longer a tool's first cases take than their own calls."""
 _FEWEST_IN_A_BATCH, _LONGEST_BATCH_SECS = 10, 1.0
 """Each batch begins with a set-up, and with the reads that must go on working."""
 
@@ -109,7 +111,7 @@ def lay_out(
         secs = max(batch_secs, min(_FEWEST_IN_A_BATCH * case_secs, _LONGEST_BATCH_SECS))
         size = max(1, min(_MAX_BATCH, round(secs / max(case_secs, 1e-6))))
         if plan.subject.is_tool:  # Its source of cases will fill it.
-            work.telling_secs += FEWEST_CASES * case_secs
+            work.telling_secs += FEWEST_CASES * case_secs * _WITH_READS_AND_TRIAGE
             most = options.iterations or sys.maxsize
             plain = most if options.duration_secs else length
             work.tools.append(

@@ -20,6 +20,7 @@ from tests.coordinator.fuzz.planted_runs import LEGACY, fuzz, planted
 from tests.support import case, needs_overlay
 from workers.fuzz.clutter import Clutter
 from workers.fuzz.runner import CaseRunner
+from workers.fuzz.triage import minimize
 
 GROUPS = ("upstream", "contract", "harmless", "varied", "tools", "envelope", "protocol", "concurrency")
 
@@ -115,6 +116,38 @@ async def test_a_contained_server_is_replaced_sooner_than_its_rate_limit_lifts()
     report = await Run(Stdio(case("limits-in-band")), options).perform(run_fuzz)
     assert [(each.rule, each.arguments) for each in report.findings] == [("crash", {"text": "%s"})]
     assert (report.run.complete, report.tools[0].unjudged) == (True, 0)
+
+
+@pytest.mark.thorough
+async def test_a_hang_that_a_timed_run_shrinks_less_far_is_the_same_finding(monkeypatch, launches):
+    async def found(**options):
+        launches.clear()
+        target = Stdio(case("stalls-on-long-text"))
+        report = await fuzz(target, checks=["arguments"], tools=["get_0"], iterations=30, **options)
+        [finding] = report.findings
+        return finding.fingerprint, len(finding.arguments["text"]), len(launches)
+
+    monkeypatch.setattr(minimize, "_LEAST_SHRINKING_SECS", 0)
+    monkeypatch.setattr(minimize, "_SHRINKING_SHARE", 1e-9)
+    whole, timed = await found(), await found(duration_secs=300)
+    assert timed[0] == whole[0] and timed[1] > whole[1] and timed[2] < whole[2]
+
+
+@needs_overlay
+@pytest.mark.thorough
+async def test_a_hang_that_holds_up_the_other_workers_is_examined_next(monkeypatch):
+    queues, held_up, take = set(), [], CaseQueue.take
+
+    def taken(queue, secs):
+        queues.add(queue)
+        held_up.append(any(each.suspect for each in queues))
+        return take(queue, secs)
+
+    with_workers(monkeypatch, 2)
+    monkeypatch.setattr(CaseQueue, "take", taken)
+    options = FuzzOptions(checks=["arguments", "concurrency"], iterations=30, timeout_ms=500)
+    report = await Run(Stdio(case("stalls-on-long-text")), options).perform(run_fuzz)
+    assert [each.rule for each in report.findings] == ["hang"] and not any(held_up)
 
 
 async def test_workers_whose_server_cannot_start_beside_the_first_stand_down(monkeypatch, tmp_path):

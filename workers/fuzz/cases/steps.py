@@ -135,6 +135,7 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
             self.method,
             "" if self.params is None else jsontext.dumps(self.params).decode(),
             self.text,
+            f"with a long text in {'/'.join(map(str, self.pad))}" if self.pad else "",
             f"while its upstream {self.mishap}" if self.mishap else "",
             *(f"[no {name}]" if value is None else f"[{name}: {value}]" for name, value in self.headers),
             "" if self.answer is None else f"answering with {jsontext.dumps(self.answer).decode()}",

@@ -233,6 +233,11 @@ def _culprit_of(fault: Fault, faults: Sequence[Fault]) -> Fault | None:
         own = (each for each in faults if each.case.varies_arguments and each.id.subject == fault.id.subject)
         if narrowed := next((each for each in own if each.symptom.is_like(fault.symptom)), None):
             return narrowed
+    if fault.symptom.costly and not fault.symptom.signature:
+        # A leak probe sends long texts too.
+        padded = [FaultId(fault.id.rule, step.calls, "long") for step in fault.case.steps if step.pad]
+        if narrowed := next((each for each in faults if each.id in padded), None):
+            return narrowed
     if fault.confirmed or fault.id.rule.cost is not Cost.RESTART:
         return None
     alike = (each for each in faults if each.confirmed and each.symptom.is_like(fault.symptom))

@@ -148,12 +148,15 @@ class Minimizer:
         return trigger
 
     async def _shrink_trigger(self) -> None:
-        changes = list(self._triggers[-1])
+        changes, until = list(self._triggers[-1]), self._shrinking_deadline()
 
         async def shows_with(index: int, value: Json) -> bool:
             smaller = replace(changes[index], value=value)
             if not self._symptom.signature and _may_be_another_fault(changes[index], smaller):
                 return False
+            is_only_shorter = smaller.family == changes[index].family and smaller.family in ("long", "items")
+            if self._hangs and is_only_shorter and time.monotonic() > until:
+                return False  # It would be the same fault, and other workers are waiting.
             return await self._still_shows(
                 with_changes(self._origin, (*changes[:index], smaller, *changes[index + 1 :]))
             )
@@ -189,10 +192,13 @@ class Minimizer:
             or not await self._shows(self._origin, nobody)
         )
 
+    def _shrinking_deadline(self) -> float:
+        now = time.monotonic()
+        return now + max(_LEAST_SHRINKING_SECS, _SHRINKING_SHARE * (self._runner.keeper.deadline - now))
+
     def _while_time_allows(self) -> Callable[[Json], Awaitable[bool]]:
         """For a fault whose cause is known, so that only its looks depend on how far it is shrunk."""
-        now = time.monotonic()
-        until = now + max(_LEAST_SHRINKING_SECS, _SHRINKING_SHARE * (self._runner.keeper.deadline - now))
+        until = self._shrinking_deadline()
 
         async def shows(arguments: Json) -> bool:
             return time.monotonic() < until and await self._still_shows(arguments)
