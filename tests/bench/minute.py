@@ -49,7 +49,9 @@ def measure(name, flags):
     if not (storm and done.stdout):
         return f"| {name} | no report: {done.stderr.strip()[-200:]!r} |"
     report = json.loads(done.stdout)
-    bare = 1000 / statistics.median(row["p50_ms"] for row in storm["tools"] if row["p50_ms"])
+    if not (latencies := [row["p50_ms"] for row in storm["tools"] if row["p50_ms"]]):
+        return f"| {name} | no call succeeds, so there is no bare rate |"
+    bare = 1000 / statistics.median(latencies)
     firsts = dict(line.split()[1:] for line in done.stderr.splitlines() if line.startswith("first "))
     cases, tools = report["run"]["cases"], report["tools"]
     cells = (

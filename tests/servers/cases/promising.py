@@ -256,6 +256,12 @@ def ordinary():
             return reply("Unsupported format: xml", True)
         return reply("That cannot be done", True) if signed and not key else "A report"
 
+    @tool(mode=choice("mixed", "soft"), label="string")
+    def get_changes(mode="mixed", label=None):
+        if mode == "soft":
+            return reply("fatal: Cannot do a soft run with labels.", True) if label else "No changes"
+        return "One change" if label else reply("label is required", True)
+
     @tool(name="string")
     def get_recipe(name):
         return "Boil it" if name == "example" else reply("Failed to load that recipe", not BREAKS)

@@ -107,7 +107,10 @@ def _is_explained(tries: Sequence[Exchange], contract: Contract) -> bool:
     """The refusal is of something else that we sent or left out, or of the state that the server is in."""
     first, name = tries[0], tries[0].step.argument
     said, value = first.words[:1000].replace(contract.tool.name, ""), first.arguments[name]
-    others = as_object(as_object(contract.tool.input_schema).get("properties")).keys() - {name}
+    schema = as_object(contract.tool.input_schema)
+    others, required = as_object(schema.get("properties")).keys() - {name}, schema.get("required")
+    # It may go only with an optional argument, or only without.
+    optional = [each for each in others if not (isinstance(required, list) and each in required)]
     left_out, given = others - first.arguments.keys(), []
     for text in (each for key in others for each in strings_in(first.arguments.get(key)) if len(each) > 2):
         if is_statement(text):  # It is quoted whatever is wrong.
@@ -116,7 +119,7 @@ def _is_explained(tries: Sequence[Exchange], contract: Contract) -> bool:
             given.append(text)
     # With company it got further, unless that company is refused for going with it.
     alone = [each for each in tries if not (_names(each.words, [name]) and _names(each.words, left_out))]
-    if _names(said, left_out) or len({reason_in(each.words, None) for each in alone}) > 1:
+    if _names(said, [*left_out, *optional]) or len({reason_in(each.words, None) for each in alone}) > 1:
         return True
     quotes_another = any(each in said for each in given)
     if isinstance(value, str) and refuses_the_value(said, value):
