@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from farm import jsontext
 from farm.jsontext import Json, Path
-from farm.meaning.replies import as_data
+from farm.meaning.contents import as_data
 from farm.meaning.runtimes import mistake_in
 from farm.meaning.words import by_word
 from farm.protocol.messages import as_list, as_object

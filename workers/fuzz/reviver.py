@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from farm.meaning import Effect, profile_of
 from farm.meaning.clues import NO_SUCH_THING
+from farm.meaning.contents import tells_of_no_connection
 from farm.meaning.refusals import is_a_validators
-from farm.meaning.replies import tells_of_no_connection
 from farm.meaning.trouble import tells_of_an_outage
 from workers.fuzz.cases.steps import Case, Step
 from workers.fuzz.execute.transcript import Exchange

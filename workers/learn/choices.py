@@ -7,7 +7,8 @@ from itertools import islice
 
 from farm.jsontext import Json
 from farm.meaning import Effect, clues, roles, samples, sql
-from farm.meaning.replies import is_an_error_message, wording_of
+from farm.meaning.contents import wording_of
+from farm.meaning.error_words import is_an_error_message
 from farm.meaning.roles import Role
 from farm.meaning.words import words
 from farm.meaning.writing import is_writing_statement

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from farm.jsontext import Json
 from farm.meaning import Effect
-from farm.meaning.replies import is_a_failed_write, is_an_outage, is_empty, may_be_a_miss
+from farm.meaning.contents import is_empty, may_be_a_miss
+from farm.meaning.error_words import is_a_failed_write
+from farm.meaning.replies import is_an_outage
 from farm.meaning.roles import Role
 from farm.schema.values import at, replaced
 from workers.learn.arguments import Argument

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from farm import jsontext
 from farm.client import Reply
 from farm.jsontext import Json
-from farm.meaning.replies import as_data
+from farm.meaning.contents import as_data
 from farm.meaning.roles import ROLE_OF_WORD, Role, topic_of_key
 from farm.meaning.words import singular, without_long_runs, words
 from workers.calls.paths import BY_PATTERN

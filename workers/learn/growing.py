@@ -13,9 +13,10 @@ from urllib.parse import unquote
 from farm import jsontext
 from farm.jsontext import Json
 from farm.meaning.complaints import Complaint, complaint_in, logs_an_error
+from farm.meaning.contents import as_data, holds_data, is_empty
+from farm.meaning.error_words import is_an_error_message
 from farm.meaning.payloads import RECORD, member_value
 from farm.meaning.refusals import is_about_the_input
-from farm.meaning.replies import as_data, holds_data, is_an_error_message, is_empty
 from farm.meaning.runtimes import mistake_in
 from farm.meaning.words import singular, words
 from farm.upstream.grown import Endpoint, Stub

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field, replace
 from farm.client import Tool
 from farm.jsontext import JsonObject
 from farm.meaning import Effect, clues
+from farm.meaning.error_words import may_be_data
 from farm.meaning.payloads import is_a_filler
 from farm.meaning.profile import nouns_in, things_in
 from farm.meaning.refusals import is_about_the_input
-from farm.meaning.replies import ErrorText, may_be_data
+from farm.meaning.replies import ErrorText
 from farm.meaning.roles import Role
 from farm.protocol.messages import as_object
 from farm.sandbox.refusals import Refusal, explain

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from farm.client import Reply
 from farm.meaning import Effect
-from farm.meaning.replies import did_nothing
+from farm.meaning.contents import did_nothing
 from workers.calls.templates import references
 from workers.learn.attempt import Attempt
 from workers.learn.knowledge import Knowledge

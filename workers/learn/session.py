@@ -11,7 +11,9 @@ from typing import TypeAlias
 from farm.client import CallError, Failure, Kind, Reply, Tool
 from farm.jsontext import Json, JsonObject
 from farm.meaning import sql
-from farm.meaning.replies import ErrorText, limit_wait_secs, tells_of_no_connection
+from farm.meaning.contents import tells_of_no_connection
+from farm.meaning.rate_limits import limit_wait_secs
+from farm.meaning.replies import ErrorText
 from workers.calls import NAME_PREFIX, Call, Scope, new_tag
 from workers.learn.attempt import Attempt
 from workers.learn.growing import Grower

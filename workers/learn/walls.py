@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from farm.meaning.contents import holds_data, tells_of_no_connection
 from farm.meaning.refusals import is_about_the_input
-from farm.meaning.replies import holds_data, tells_of_no_connection
 from farm.sandbox.log import SANDBOX_LOG
 from farm.sandbox.refusals import Refusal
 

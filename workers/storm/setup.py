@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from farm.client import CallError, Client, Failure, Kind
 from farm.jsontext import Json, JsonObject, walk
-from farm.meaning.replies import limit_wait_secs
+from farm.meaning.rate_limits import limit_wait_secs
 from workers.calls import Scope, new_tag
 from workers.storm.checks import next_page, settle
 from workers.storm.plan import FlowStep, Plan

@@ -1,6 +1,6 @@
 """Recognising a rate limiter by its refusals."""
 
-from farm.meaning import replies
+from farm.meaning import rate_limits
 from workers.storm.delta import Tally
 
 _STRAY_SHARE = 0.01
@@ -12,7 +12,7 @@ def rate_limited(tally: Tally) -> int:
 
 
 def is_rate_limit(kind: str, tally: Tally) -> bool:
-    return kind == "http-429" or replies.is_rate_limit(tally.samples.get(kind, ""))
+    return kind == "http-429" or rate_limits.is_rate_limit(tally.samples.get(kind, ""))
 
 
 def met_limiter(tally: Tally) -> bool:

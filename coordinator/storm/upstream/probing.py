@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from coordinator.pool import Handle
-from farm.meaning.replies import holds_data
+from farm.meaning.contents import holds_data
 from workers.storm.backstage import Backstage, Seen
 from workers.storm.lone_calls import LoneOutcome
 from workers.storm.plan import Traffic, UpstreamFault

@@ -4,7 +4,9 @@ import random
 import pytest
 
 from farm.errors import FarmError
-from farm.meaning.replies import ErrorText, asked_wait_secs, holds_data, is_rate_limit
+from farm.meaning.contents import holds_data
+from farm.meaning.rate_limits import asked_wait_secs, is_rate_limit
+from farm.meaning.replies import ErrorText
 from farm.protocol.messages import Reply
 from tests.farm.meaning.examples import DATA, ERRORS, LIMITS, SUCCESSES
 from workers.fuzz.cases.steps import Step

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from farm.meaning.replies import is_rate_limit
+from farm.meaning.rate_limits import is_rate_limit
 from tests.workers.learn.functions import FunctionServer, Refusal, reached
 
 RECORD = '{"city": "Oslo", "degrees": 21}'

@@ -5,8 +5,8 @@ from dataclasses import replace
 from urllib.parse import urlencode
 
 from farm.jsontext import Json
+from farm.meaning.contents import as_data
 from farm.meaning.paging import page_field
-from farm.meaning.replies import as_data
 from farm.upstream.faults import failure
 from farm.upstream.messages import Request, Response
 from farm.upstream.simulation import Fault

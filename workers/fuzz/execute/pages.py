@@ -6,9 +6,9 @@ import re
 from collections import defaultdict
 
 from farm.jsontext import Json, walk
+from farm.meaning.contents import as_data
 from farm.meaning.paging import page_field
 from farm.meaning.promises import names_a_cursor
-from farm.meaning.replies import as_data
 from farm.meaning.words import words
 from farm.protocol.messages import as_list, as_object
 from farm.schema.values import Path

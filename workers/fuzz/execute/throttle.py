@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from farm.meaning.replies import asked_wait_secs
+from farm.meaning.rate_limits import asked_wait_secs
 from workers.fuzz.execute.transcript import Exchange
 
 _LONGEST_WAIT_SECS = 40.0

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from farm.errors import Failure, Kind
 from farm.jsontext import Json, JsonObject
-from farm.meaning.replies import is_rate_limit
+from farm.meaning.rate_limits import is_rate_limit
 from farm.protocol.messages import as_list, as_object
 from farm.protocol.sessions import names_a_lost_session
 from farm.sandbox.refusals import Refusal

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import filterfalse
 
-from farm.meaning.replies import is_an_error_message
+from farm.meaning.error_words import is_an_error_message
 from farm.schema.splices import EMPTY_JSON
 from workers.fuzz.instrument.messages import CodePoint, Constant, Function, Outline
 

@@ -9,9 +9,9 @@ from itertools import pairwise
 from farm.client import Tool
 from farm.jsontext import walk
 from farm.meaning import Effect, profile_of
+from farm.meaning.contents import as_data, holds_data
 from farm.meaning.promises import passes_judgment
 from farm.meaning.purposes import requests_what_it_is_given
-from farm.meaning.replies import as_data, holds_data
 from farm.meaning.runtimes import escaped_family, mistake_in
 from farm.meaning.trouble import tells_of_trouble
 from farm.upstream.faults import RETRY_AFTER_SECS, is_passed_on

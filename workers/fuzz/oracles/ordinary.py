@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from farm.meaning import clues, refusals
+from farm.meaning.contents import tells_of_no_connection
 from farm.meaning.promises import passes_judgment, refuses_the_value, wanted_type
 from farm.meaning.purposes import is_statement
-from farm.meaning.replies import ErrorText, tells_of_no_connection
+from farm.meaning.replies import ErrorText
 from farm.meaning.runtimes import family_of
 from farm.meaning.trouble import tells_of_trouble
 from farm.meaning.words import words

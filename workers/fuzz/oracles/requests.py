@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 from farm import jsontext
 from farm.jsontext import Json, walk
+from farm.meaning.contents import as_data, holds_data
 from farm.meaning.promises import may_not_apply, says_it_filters, says_it_only_reads
 from farm.meaning.purposes import says_it_runs, takes_an_address
-from farm.meaning.replies import as_data, holds_data
 from farm.meaning.roles import ROLE_OF_WORD, Role
 from farm.meaning.words import singular_words, word_set
 from farm.protocol.messages import as_list, as_object

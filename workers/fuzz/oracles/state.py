@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from farm.meaning.contents import tells_of_no_connection
 from farm.meaning.refusals import has_too_much_or_nothing
-from farm.meaning.replies import tells_of_no_connection
 from farm.meaning.trouble import tells_of_an_outage
 from workers.fuzz.cases.parts import SCRIPTS, Part
 from workers.fuzz.execute.transcript import Exchange, Transcript

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from farm.meaning.replies import tells_of_no_connection
+from farm.meaning.contents import tells_of_no_connection
 from farm.sandbox.log import SANDBOX_LOG
 from farm.sandbox.refusals import Refusal
 from workers.fuzz.execute.transcript import Transcript
