@@ -53,6 +53,13 @@ def loads(data: bytes | str) -> Json:
         raise ValueError("nested too deeply") from None
 
 
+def loads_or_none(data: bytes | str) -> Json:
+    try:
+        return loads(data)
+    except ValueError:
+        return None
+
+
 def walk(value: Json, *, width: int | None = None) -> Iterator[tuple[Path, Json]]:
     """The value and all that it holds, each with its path, in the order of its text. No depth is too much.
 

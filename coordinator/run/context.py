@@ -79,7 +79,7 @@ class Run(Generic[OptionsT]):
             if server.bytecode:
                 server.bytecode.remove()
             # Real requests have been spent on it, however the job ended.
-            unrecorded = list(save_recording(self.options, self.sandbox_log, self.redact))
+            unrecorded = save_recording(self.options, self.sandbox_log, self.redact)
         if not server.sandbox:
             return report
         sandbox = sandbox_report(server, self.contained, self.sandbox_log, self.redact)

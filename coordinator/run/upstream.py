@@ -1,6 +1,5 @@
 """A run's `--upstream` files, and its `--record` file."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,17 +28,21 @@ def upstream_settings(server: Stdio, options: Options) -> UpstreamSettings:
     return settings
 
 
-def save_recording(options: Options, log: SandboxLog, redact: Redactor) -> Iterator[tuple[str, str]]:
-    """Gives a warning for what it lacks."""
-    if options.record and not log.recorded:
-        yield (
-            "not-recorded",
-            f"No allowed host answered an HTTP request, so {options.record} was not written.",
-        )
-    elif options.record:
-        from farm.upstream.har_writing import write_har
+def save_recording(options: Options, log: SandboxLog, redact: Redactor) -> list[tuple[str, str]]:
+    """Returns a warning for what it lacks."""
+    if not options.record:
+        return []
+    if not log.recorded:
+        return [
+            (
+                "not-recorded",
+                f"No allowed host answered an HTTP request, so {options.record} was not written.",
+            )
+        ]
+    from farm.upstream.har_writing import write_har
 
-        write_har(Path(options.record), log.recorded.values(), redact)
-        if log.is_recording_full:
-            most = f"{MOST_RECORDED:,} distinct requests or {MOST_RECORDED_BYTES >> 20} MiB"
-            yield "not-recorded", f"A recording holds {most}, and later ones were left out."
+    write_har(Path(options.record), log.recorded.values(), redact)
+    if log.is_recording_full:
+        most = f"{MOST_RECORDED:,} distinct requests or {MOST_RECORDED_BYTES >> 20} MiB"
+        return [("not-recorded", f"A recording holds {most}, and later ones were left out.")]
+    return []

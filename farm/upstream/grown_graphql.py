@@ -31,10 +31,7 @@ class Operation:
 def operation_of(request: Request) -> Operation | None:
     if b'"query"' not in request.body or len(request.body) > _LONGEST_BODY:
         return None
-    try:
-        query = as_object(jsontext.loads(request.body)).get("query")
-    except ValueError:
-        return None
+    query = as_object(jsontext.loads_or_none(request.body)).get("query")
     return _operation(query) if isinstance(query, str) and _OPENING.match(query) else None
 
 

@@ -53,7 +53,7 @@ def _secrets_in(exchange: UpstreamExchange) -> Iterator[str]:
             yield from secrets_in_headers([(name, value)])
     texts = [request.target, *(value for _, value in response.headers)]
     for body in (request.body, response.body):
-        if (value := _json_in(body)) is None:
+        if (value := jsontext.loads_or_none(body)) is None:
             texts.append(body.decode(errors="replace"))
         for at, leaf in walk(value):
             if isinstance(leaf, str) and any(isinstance(step, str) and names_a_secret(step) for step in at):
@@ -71,13 +71,6 @@ def _secrets_in(exchange: UpstreamExchange) -> Iterator[str]:
 def _is_secret_parameter(name: str) -> bool:
     """In a URL, a plain `key` is often the API's."""
     return names_a_secret(name) or name.lower() == "key"
-
-
-def _json_in(body: bytes) -> Json:
-    try:
-        return jsontext.loads(body)
-    except ValueError:
-        return None
 
 
 def _entry(exchange: UpstreamExchange, redact: Redactor) -> JsonObject:
@@ -118,13 +111,15 @@ def _named(pairs: Headers, redact: Redactor) -> Sequence[JsonObject]:
 def _post_data(request: Request, redact: Redactor) -> JsonObject:
     """Only JSON and forms, which are all that matching reads, and in which a credential has a name."""
     kind = request.header("content-type")
-    is_readable = _json_in(request.body) is not None or ("urlencoded" in kind and request.body.isascii())
+    is_readable = jsontext.loads_or_none(request.body) is not None or (
+        "urlencoded" in kind and request.body.isascii()
+    )
     return {"postData": _content(request.body, kind, redact)} if is_readable else {}
 
 
 def _content(body: bytes, kind: str, redact: Redactor) -> JsonObject:
     content: JsonObject = {"size": len(body), "mimeType": redact(kind)}
-    if (value := _json_in(body)) is not None:
+    if (value := jsontext.loads_or_none(body)) is not None:
         try:
             return content | {"text": jsontext.dumps(_in_json(value, redact)).decode()}
         except RecursionError:

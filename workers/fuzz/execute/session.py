@@ -1,7 +1,5 @@
 """One session on a wire: it words requests for the revision, and matches whatever comes back to them."""
 
-import codecs
-import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -80,10 +78,7 @@ class RawSession:
         return self._send(Exchange(step, message, jsontext.dumps(message), marker))
 
     def raw(self, step: Step, body: bytes) -> Exchange:
-        try:
-            message = jsontext.loads(body.decode("utf-8-sig", "replace"))
-        except ValueError:
-            message = None
+        message = jsontext.loads_or_none(body.decode("utf-8-sig", "replace"))
         return self._send(Exchange(step, message, body))
 
     async def close(self) -> None:
@@ -210,9 +205,7 @@ def _parse(data: bytes) -> Json:
     try:
         return msgspec.json.decode(data)
     except ValueError:
-        with contextlib.suppress(ValueError):
-            return jsontext.loads(data.removeprefix(codecs.BOM_UTF8).decode(errors="replace"))
-    return None
+        return jsontext.loads_or_none(data.decode("utf-8-sig", "replace"))
 
 
 def _is_message(value: Json) -> bool:

@@ -212,19 +212,13 @@ def _is_ignored(usual: Exchange, odd: Exchange, declared: Json, contract: Contra
 
 def _fixes_one_of(choices: Sequence[Json], name: str, request: Request) -> bool:
     """It has a parameter of that name, with the same one of the argument's values whichever is chosen."""
-    sent: list[tuple[str, Json]] = [*request.query, *as_object(_json_in(request.body)).items()]
+    body = jsontext.loads_or_none(request.body.decode(errors="replace"))
+    sent: list[tuple[str, Json]] = [*request.query, *as_object(body).items()]
     named = set(singular_words(name))
     return any(
         value in choices and str(value).lower() not in _FOR_ITS_OWN_USE and named & set(singular_words(key))
         for key, value in sent
     )
-
-
-def _json_in(body: bytes) -> Json:
-    try:
-        return jsontext.loads(body.decode(errors="replace"))
-    except ValueError:
-        return None
 
 
 CHECKS = (stray_keys, writing_readers, changed_requests)
