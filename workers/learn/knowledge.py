@@ -37,6 +37,8 @@ class Knowledge:
 
     def __init__(self) -> None:
         self.calls: dict[str, KnownCall] = {}
+        self.on_existing: set[str] = set()
+        """The calls that name a thing which was there before the run."""
         self.facts: list[Fact] = []
         self.saved: dict[str, Fact] = {}
         """By their variable."""

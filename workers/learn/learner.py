@@ -11,7 +11,6 @@ from farm.client import Tool
 from farm.jsontext import JsonObject
 from farm.meaning import Effect, clues
 from farm.meaning.error_words import may_be_data
-from farm.meaning.payloads import is_a_filler
 from farm.meaning.profile import nouns_in, things_in
 from farm.meaning.refusals import is_about_the_input
 from farm.meaning.replies import ErrorText
@@ -19,7 +18,6 @@ from farm.meaning.roles import Role
 from farm.protocol.messages import as_object
 from farm.sandbox.refusals import Refusal, explain
 from farm.upstream.settings import UpstreamSettings
-from workers.calls import NAME_PREFIX
 from workers.learn.arguments import Signature
 from workers.learn.attempt import Attempt
 from workers.learn.breakers import BreakWatch, may_break
@@ -30,13 +28,14 @@ from workers.learn.evidence import Witness
 from workers.learn.facts import Origin, Sighting
 from workers.learn.growing import Grower
 from workers.learn.harvest import Harvester
-from workers.learn.knowledge import Knowledge, KnownCall
+from workers.learn.keeping import keep
+from workers.learn.knowledge import Knowledge
 from workers.learn.lesson import Lesson
 from workers.learn.line import LearningEnded, Line
 from workers.learn.lookups import IdFinder
 from workers.learn.missing import with_missing
+from workers.learn.outcome import outcome_of
 from workers.learn.paths import PathStyle
-from workers.learn.repeating import Repetition, repeat
 from workers.learn.resources import shown_values
 from workers.learn.result import Learned, LearnedTool
 from workers.learn.search import TriedDraft, identity, search
@@ -88,8 +87,6 @@ class Learner:
         usual = [kind for kind, tools in types.most_common(1) if tools >= len(syllabus.tools) / 4]
         self._file_type = usual[0] if usual else "txt"
         self._lessons: list[Lesson] = []
-        self._on_existing: set[str] = set()
-        """The known calls that name a thing which was there before the run."""
         self._id_finder = IdFinder(self._knowledge, self._session, self._harvester)
         self._cleaner = Cleaner(self._knowledge, self._session)
         self._watch = syllabus.reopen and BreakWatch(self._session, self._knowledge, syllabus.reopen)
@@ -115,7 +112,11 @@ class Learner:
                 await asyncio.shield(finishing)
             finally:
                 await finishing
-        tools = {each.signature.tool.name: self._outcome(each) for each in self._lessons if each.tried}
+        tools = {
+            each.signature.tool.name: outcome_of(each, self._knowledge, self._session, self._cleaner)
+            for each in self._lessons
+            if each.tried
+        }
         if cut_short and (host := self._host_of_most()):
             why = f"it was not tried, since most tools failed where {explain([Refusal('blocked', host)])}"
             for each in (each for each in self._lessons if not each.tried):
@@ -291,7 +292,7 @@ class Learner:
         if lesson.reached:
             lesson.name = self._knowledge.identifier(tool.name)  # Others may stand on its earlier call.
         lesson.tried, lesson.settled = tried, is_ready
-        await self._keep(lesson, tried, played[-1])
+        await keep(lesson, played[-1], self._knowledge, self._session, self._harvester)
         return True
 
     async def _try(self, lesson: Lesson, draft: Draft, succeeded_in: list[Playthrough]) -> Attempt:
@@ -304,48 +305,9 @@ class Learner:
             self._session.note_success(lesson.signature.tool.name, attempt)
         return attempt
 
-    async def _keep(self, lesson: Lesson, tried: TriedDraft, played: Playthrough) -> None:
-        draft, name, knowledge = tried.draft, lesson.name, self._knowledge
-        made = (
-            each.fact.source for each in draft.choices.values() if each.fact and each.origin is Origin.MADE
-        )
-        call, needs = lesson.call(draft), knowledge.chain(draft.sources)
-        knowledge.calls[name] = KnownCall(lesson.signature, call, needs, frozenset(filter(None, made)))
-        if not tried.attempt.was_passed_on and any(
-            each.origin is Origin.FOUND for each in draft.choices.values()
-        ):
-            self._on_existing.add(name)
-        assert tried.attempt.reply is not None
-        played.replies[name], other = tried.attempt.reply, None
-        if call.writes:
-            self._session.spend(played)
-        if tried.uses_up_anothers:
-            lesson.repetition = Repetition(works=False)
-            knowledge.calls[name] = replace(knowledge.calls[name], can_repeat=False)
-            return
-        if call.writes and (draft.given is None or lesson.signature.effect.makes):
-            before = Playthrough(dict(played.names), dict(played.replies))
-            if lesson.signature.effect.makes:
-                self._session.playthroughs.append(before)
-            with self._session.unbroken():  # It takes two replies to tell which value is the new thing's id.
-                lesson.repetition = await repeat(name, played, knowledge, self._session)
-            knowledge.calls[name] = replace(knowledge.calls[name], can_repeat=lesson.repetition.works)
-            if not lesson.repetition.works or lesson.signature.effect >= Effect.USES_UP:
-                return
-            other = before
-        # The simulation keeps nothing that it is sent, and its own values are those that we would guess.
-        is_kept = not tried.attempt.was_passed_on
-        knowledge.add_facts(self._harvester.sent(name, draft, tried.attempt.arguments) if is_kept else ())
-        facts = list(self._harvester.replied(name, draft, played, other, call.new_name))
-        knowledge.add_facts(each for each in facts if not (tried.attempt.upstream and is_a_filler(each.seen)))
-        if not call.writes:
-            del played.replies[name]
-        elif lesson.signature.effect.makes and is_kept:
-            knowledge.add_copy(name)
-
     def _host_of_most(self) -> str | None:
         """A blocked host that most of the tools tried so far need."""
-        hosts = Counter(_host_in(each.walls) for each in self._lessons if each.tried)
+        hosts = Counter(each.blocked_host for each in self._lessons if each.tried)
         return next((host for host, tools in hosts.items() if 2 * tools > hosts.total()), None)
 
     def _folders(self) -> list[str]:
@@ -358,40 +320,6 @@ class Learner:
         absolute = [path for path in named if path.startswith("/") and "." not in path.rpartition("/")[2]]
         own = self._syllabus.surroundings.folder
         return list(dict.fromkeys([*([own] if own else []), *absolute]))[:3]
-
-    def _outcome(self, lesson: Lesson) -> LearnedTool:
-        assert lesson.tried is not None
-        draft, refusal, knowledge = lesson.tried.draft, lesson.tried.attempt.refusal, self._knowledge
-        call, chain = lesson.call(draft), knowledge.chain(draft.sources)
-        kept = chain[: len(chain) - lesson.repetition.used_up]
-        teardown = self._cleaner.teardown(kept, lesson.name)
-        if refusal is not None:
-            redact, stem = self._session.line.redact, self._session.stem
-            refusal = redact.excerpt(refusal.replace(stem, NAME_PREFIX))
-            if lesson.tried.attempt.wants_a_reply:
-                refusal = (
-                    f"no simulated reply satisfied it; --upstream gives it real ones. It said: {refusal}"
-                )
-            elif lesson.walls:
-                refusal = redact(f"{explain(lesson.walls).replace(stem, NAME_PREFIX)}. It said: {refusal}")
-        return LearnedTool(
-            call=call,
-            effect=lesson.signature.effect,
-            why_not=refusal,
-            blocked=_host_in(lesson.walls),
-            setup=tuple(knowledge.with_saves(chain, [call, *teardown])),
-            used_up=lesson.repetition.used_up,
-            needs_new_name=lesson.repetition.needs_new_name,
-            teardown=teardown,
-            variants=lesson.variants,
-            uses_up_anothers=refusal is None and lesson.tried.uses_up_anothers,
-            uses_existing=refusal is None
-            and any(each in self._on_existing for each in (*chain, lesson.name)),
-            breaks=lesson.breaks and self._session.line.redact.excerpt(lesson.breaks),
-            is_hollow=refusal is not None and any(each.is_hollow for each in lesson.attempts.values()),
-            is_beyond_arguments=refusal is not None and lesson.is_beyond_arguments,
-            upstream_requests=len(lesson.tried.attempt.upstream),
-        )
 
 
 def _only_sounds_refused(lesson: Lesson) -> bool:
@@ -410,10 +338,6 @@ def _only_sounds_refused(lesson: Lesson) -> bool:
         and may_be_data(each.reply.text, [*names, *map(str, as_object(each.arguments).values())])
         for each in lesson.attempts.values()
     )
-
-
-def _host_in(walls: Sequence[Refusal]) -> str | None:
-    return next((wall.about for wall in walls if wall.kind == "blocked"), None)
 
 
 def _references(signature: Signature) -> int:

@@ -43,6 +43,10 @@ class Lesson:
         return [] if self.reached else [wall for each in self.attempts.values() for wall in each.walls]
 
     @property
+    def blocked_host(self) -> str | None:
+        return next((wall.about for wall in self.walls if wall.kind == "blocked"), None)
+
+    @property
     def is_beyond_arguments(self) -> bool:
         """Every try was refused for the server's own reasons."""
         made = [each for each in self.attempts.values() if each.arguments is not None]
