@@ -49,7 +49,7 @@ class Reviver:
         call = seen.transcript.last
         if call is None or call.reply is None or call.method != "tools/call" or call.blocked:
             return seen
-        if seen.costly or any(symptom.rule is STOPPED_WORKING for symptom in seen.symptoms):
+        if seen.costly or any(symptom.rule == STOPPED_WORKING for symptom in seen.symptoms):
             return seen
         if self._runner.served(call):
             self._note_success(call)

@@ -42,6 +42,16 @@ async def test_hidden_exceptions_are_found_and_refusals_dropped_and_no_fingerpri
 
 
 @pytest.mark.thorough
+@pytest.mark.ray
+@pytest.mark.xdist_group("ray")
+async def test_ray_actors_errors_get_the_same_look():
+    target = Stdio([sys.executable, str(HIDING)])
+    one, two = [await fuzz(target, actors=actors, **OPTIONS) for actors in (1, 2)]
+    assert (two.run.actors, exceptions(two)) == (2, exceptions(one))
+    assert exceptions(two)["last"].location and "pick" not in exceptions(two)
+
+
+@pytest.mark.thorough
 async def test_outside_the_sandbox_a_timed_run_keeps_time_for_it():
     options = {"checks": ["arguments"], "tools": ["seat"], "duration_secs": 12, "sandbox": False}
     assert exceptions(await fuzz(Stdio([sys.executable, str(HIDING)]), **options)).keys() == {"seat"}

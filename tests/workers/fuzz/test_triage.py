@@ -1,5 +1,7 @@
 """Reproducing, minimizing and bisecting, against a server that is a function."""
 
+import math
+import pickle
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -26,7 +28,10 @@ class Scripted(CaseRunner):
 
     def __init__(self, crashes, tools=("fragile",)):
         self.crashes, self.tools, self.config = crashes, tools, SimpleNamespace(sdk=None)
-        self.keeper = SimpleNamespace(shared=False, used=False, timeout_secs=1, time_is_up=False)
+        self.keeper = SimpleNamespace(
+            shared=False, used=False, timeout_secs=1, time_is_up=False, deadline=math.inf
+        )
+        self._needing_no_state = set()
 
     async def run(self, case, patience_secs=None):
         calls = [
@@ -66,6 +71,11 @@ async def test_two_inputs_with_one_cause_have_one_fingerprint_and_a_threshold_is
     runner = Scripted(lambda calls: calls[-1].get("count", 0) > 4096)
     [one], [other] = [(await faults_of(runner, case_of(count=count))).faults for count in (2**31, 5000)]
     assert (fingerprint(one.id), one.case.arguments["count"]) == (fingerprint(other.id), 4097)
+
+
+def test_a_hang_that_has_come_from_an_actor_may_still_be_slowness():
+    hang, crash = (Suspect(case_of(), (each,)) for each in (Symptom(RULES["hang"], "", "No reply"), CRASH))
+    assert [each.may_be_slowness for each in pickle.loads(pickle.dumps([hang, crash]))] == [True, False]
 
 
 async def test_a_fault_that_needs_no_real_tool_is_the_servers():

@@ -44,7 +44,7 @@ def key_of(case: Case, refused: Exchange) -> ErrorKey:
 def is_a_guess(symptom: Symptom) -> bool:
     """An exception in a subject's own code, known only by the reply's words."""
     is_settled = symptom.location or symptom.in_sdk or symptom.server_wide or symptom.from_validator
-    return symptom.rule is INTERNAL_ERROR and not is_settled
+    return symptom.rule == INTERNAL_ERROR and not is_settled
 
 
 def _is_in_doubt(refused: Exchange, symptoms: tuple[Symptom, ...]) -> bool:
@@ -52,6 +52,6 @@ def _is_in_doubt(refused: Exchange, symptoms: tuple[Symptom, ...]) -> bool:
         return False
     if len(refused.body) > _LONGEST_CALL_BYTES or any(symptom.costly for symptom in symptoms):
         return False
-    if thrown := [symptom for symptom in symptoms if symptom.rule is INTERNAL_ERROR]:
+    if thrown := [symptom for symptom in symptoms if symptom.rule == INTERNAL_ERROR]:
         return any(map(is_a_guess, thrown))
     return not (is_a_validators_refusal(refused) or refusals.is_about_the_input(refused.text[:_OPENING]))

@@ -29,8 +29,8 @@ def sharpened(symptoms: Sequence[Symptom], transcript: Transcript, contracts: Co
         return [
             replace(s, location=fatal or s.location) if s.rule.cost is Cost.RESTART else s for s in symptoms
         ]
-    guess = next((symptom for symptom in symptoms if symptom.rule is INTERNAL_ERROR), None)
-    others = [symptom for symptom in symptoms if symptom.rule is not INTERNAL_ERROR]
+    guess = next((symptom for symptom in symptoms if symptom.rule == INTERNAL_ERROR), None)
+    others = [symptom for symptom in symptoms if symptom.rule != INTERNAL_ERROR]
     # What a tool raises as it runs the code that it is given is about that code.
     evaluates = any(contract.evaluates_input for contract in map(contracts.of, replies) if contract)
     unplanned = [each for each in raised if not each.deliberate][-1:]

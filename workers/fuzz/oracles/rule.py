@@ -44,6 +44,8 @@ class Guidance:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rule:
+    """Compare them with `==`: one that has come from an actor is a copy."""
+
     name: str
     kind: str = ""
     """Its own name, unless it is one of a family."""

@@ -36,7 +36,7 @@ def with_sinks(symptoms: Sequence[Symptom], transcript: Transcript, contracts: C
     if call is None or any(symptom.costly for symptom in symptoms):
         return list(symptoms)
     where = _WHERE.get(call.kind) or f"a path outside {call.root}"
-    outside = next((each for each in symptoms if each.rule is INJECTION), None)
+    outside = next((each for each in symptoms if each.rule == INJECTION), None)
     symptom = Symptom(
         INJECTION,
         sink := "expression" if call.kind == "code" else call.kind,
@@ -48,7 +48,7 @@ def with_sinks(symptoms: Sequence[Symptom], transcript: Transcript, contracts: C
         outside=outside,
         inside_only=outside is None,
     )
-    return [symptom, *(each for each in symptoms if each.rule is not INJECTION)]
+    return [symptom, *(each for each in symptoms if each.rule != INJECTION)]
 
 
 def _is_injected(call: SinkCall, transcript: Transcript, contracts: Contracts) -> bool:

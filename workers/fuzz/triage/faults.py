@@ -55,7 +55,7 @@ class KnownFault:
 
     def spares(self, case: Case) -> bool:
         """Probes go on after a crash that names its cause, since the next may name another."""
-        if case.kind is CaseKind.CONTRACT and self.id.rule is READ_ONLY_WROTE:
+        if case.kind is CaseKind.CONTRACT and self.id.rule == READ_ONLY_WROTE:
             return self.is_set_off_by(case)  # One way to write is proof enough.
         return self.id.rule.costly and not (self.group and self.signature) and self.is_set_off_by(case)
 
@@ -105,7 +105,7 @@ class Suspect:
 
     @property
     def may_be_slowness(self) -> bool:
-        return any(symptom.rule is HANG for symptom in self.symptoms)
+        return any(symptom.rule == HANG for symptom in self.symptoms)
 
     @property
     def outage(self) -> Symptom | None:

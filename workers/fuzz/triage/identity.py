@@ -43,7 +43,7 @@ class Cause:
         if fault.id != self.faults[0].id and _culprit_of(fault, self.faults):
             return None
         own, known = fault.id, fault.known
-        if own.rule.if_unproven is self.id.rule:
+        if own.rule.if_unproven == self.id.rule:
             own = replace(own, rule=self.id.rule)
         # Where the server gives no clue, the same kind of input may meet another fault in another argument.
         is_by_input = known.triggers and own.subject is not None and not known.signature

@@ -104,7 +104,7 @@ class ErrorExaminer:
 
 
 def _exception_in(seen: Observation) -> Symptom | None:
-    return next((symptom for symptom in seen.symptoms if symptom.rule is INTERNAL_ERROR), None)
+    return next((symptom for symptom in seen.symptoms if symptom.rule == INTERNAL_ERROR), None)
 
 
 def _as_division(fault: Fault) -> Fault:
