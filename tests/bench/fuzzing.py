@@ -1,9 +1,9 @@
 """The fuzzer's CPU per case against a Python SDK server's, and two actors against one."""
 
-import resource
 import time
 import timeit
 
+import psutil
 import uvloop
 
 from coordinator.fuzz.job import FuzzOptions, run_fuzz
@@ -40,7 +40,9 @@ def cpu_secs(iterations):
     """Ours and the server's, and the cases sent."""
 
     def used():
-        return [sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+        # A launched server is not our child, so its CPU is taken as the rest of a quiet machine's.
+        machine, ours = psutil.cpu_times(), time.process_time()
+        return ours, machine.user + machine.system - ours
 
     before = used()
     report = fuzz(PYTHON_SDK, actors=1, iterations=iterations, tools=["echo", "add", "lookup", "quote"])
