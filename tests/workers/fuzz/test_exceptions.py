@@ -46,6 +46,20 @@ ZeroDivisionError: {words}
 """
 
 
+@pytest.mark.parametrize(
+    "record",
+    [
+        "[12/31/26 06:12:56] Error calling tool 'price'",
+        "2026-12-31 06:12:56,120 - app - ERROR - price failed",
+        "INFO:mcp.server:Processing request",
+        "                    INFO     Processing request",
+    ],
+)
+def test_an_exceptions_message_ends_where_the_logs_next_record_starts(record):
+    stderr = TRACEBACK.format(line=3, divisor="count", words="no items\nin the basket") + record
+    assert read_trace(stderr).headline == "ZeroDivisionError: no items in the basket"
+
+
 @pytest.mark.parametrize("text", [*THROWN, *REFUSED])
 def test_families(text):
     assert family_of(text) == THROWN.get(text)

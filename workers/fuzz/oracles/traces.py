@@ -21,6 +21,10 @@ _PYTHON_EXCEPTION = re.compile(
     r"|^(\w+(?:\.\w+)*\.[A-Z]\w*: .*)$",
     re.M,
 )
+# A message may have several lines. The log's next record starts with a time, or with one of `logging`'s levels.
+_END_OF_MESSAGE = re.compile(
+    r"\n(?:\n|\[?(?:[\d/-]{8,10}[ T])?\d\d:\d\d:\d\d| *\[?(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)\b)"
+)
 _RAISE = re.compile(r"\n\s+raise\s+(?:\w+\.)*(?!Assertion|NotImplemented)[A-Z]\w*\((?:(?!File \").)*$", re.S)
 _FROM_MAIN = re.compile(
     r'Traceback \(most recent call last\):\n[ |]*File "[^"]+", line \d+, in (?:<module>|_run_module_as)'
@@ -127,7 +131,8 @@ def _one_python_trace(text: str) -> Trace | None:
         return None
     own = _own_frames(frames)
     frame = (own or frames)[-1]
-    words = re.sub(r"^(\s*[\w.]+)\n\s*(?=\w*Error)", r"\1", text[end:]).split("\n\n")[0]
+    words = re.sub(r"^(\s*[\w.]+)\n\s*(?=\w*Error)", r"\1", text[end:])
+    words = _END_OF_MESSAGE.split(words, maxsplit=1)[0]
     headline = re.sub(r" \[type=\w+, input_value.*", "", " ".join(words.split()))
     # Words that stand in the source are the author's, whatever they sound like.
     is_its_own = not mistake_in(headline) or "".join(headline.split(": ", 1)[-1].split()) in frame.code
