@@ -22,7 +22,7 @@ NAMES = (
     *("filesystem", "memory-bank", "obsidian", "shrimp", "git-node"),
     *("git", "text-editor", "todo", "word", "powerpoint", "excel", "toolkit"),
 )
-SECS = int(os.environ.get("BENCH_SECS", "90"))
+SECS = int(os.environ.get("BENCH_SECS", "60"))
 FUZZ = ("fuzz", "--checks", "arguments", "--include-destructive", "--actors", 1)
 TARGET_PCT, TARGET_SHARE_OF_THE_REST = 70, 25
 
