@@ -110,7 +110,7 @@ def habits_of(run: Run[TrafficOptions], scenario: Scenario | None, seats: int) -
             "--abandon-pct is for users who leave during the run, so it needs --stay-secs or stages."
         )
     if isinstance(run.target, Stdio):
-        raise FarmError("Users need HTTP: a launched server has just the one session.")
+        raise FarmError("Users need HTTP: a server on stdio has just the one session.")
     fewest, most_calls = span(settings.parallel or 1)
     return Habits(
         seats=seats,

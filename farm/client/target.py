@@ -91,6 +91,15 @@ class Stdio:
         """Its files are thrown away, and it reaches no host."""
         return bool(self.sandbox) and not self.allow_hosts
 
+    def in_sandbox_of(self, other: "Stdio") -> "Stdio":
+        return replace(
+            self,
+            sandbox=other.sandbox,
+            allow_hosts=other.allow_hosts,
+            upstream=other.upstream,
+            bytecode=other.bytecode,
+        )
+
     def environment(self) -> dict[str, str]:
         return {**(os.environ if self.inherit_env else {}), **self.env}
 

@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 
 from farm.sandbox.plan import SCRATCH_PREFIX
 
-_FEWEST_WORTH_KEEPING = 20
-
 
 @dataclass(frozen=True)
 class BytecodeCache:
@@ -29,7 +27,7 @@ class BytecodeCache:
     def keep(self, folders: Sequence[tuple[str, str]]) -> None:
         """From each real folder's writes."""
         found = [each for pair in folders for each in _compiled(*pair)] if os.getpid() == self.maker else []
-        if sum(len(names) for *_, names in found) >= _FEWEST_WORTH_KEEPING:
+        if found:
             os.makedirs(self.folder, 0o700, exist_ok=True)
             for real, written, names in found:
                 link_files(written, self.folder + real, names)

@@ -61,9 +61,7 @@ async def _run_on(run: Run[StormOptions], target: Target) -> Run[StormOptions]:
     """It gets the target's credentials and excluded tools, and a launched one the target's sandbox."""
     run.redact.add(*target.secrets())
     if isinstance(target, Stdio) and (ours := run.target.launch) and ours.sandbox:
-        target = await run.installed(
-            replace(target, sandbox=ours.sandbox, allow_hosts=ours.allow_hosts, upstream=ours.upstream)
-        )
+        target = await run.installed(target.in_sandbox_of(ours))
     baseline = copy.copy(run)
     baseline.target = replace(target, tool_filter=run.target.tool_filter)
     return baseline

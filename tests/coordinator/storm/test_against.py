@@ -5,11 +5,12 @@ import random
 import shlex
 import sys
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
 from coordinator.compare.paired import Pairs, _student_t
-from tests.support import PYTHON_SDK, SERVERS, case, run, serving
+from tests.support import PYTHON_SDK, SERVERS, case, needs_overlay, run, serving
 from workers.storm.delta import Tally
 
 TOOLS = {"quick": 5, "slow": 50}
@@ -127,6 +128,25 @@ def test_a_running_baseline_gets_no_writes_although_the_target_is_sandboxed():
         report = run("storm", *flags, "--against", url, "--stdio", "--", *PYTHON_SDK).report
     assert "--include-destructive" in [each["needs"] for each in report["skipped_tools"]]
     assert report["total"]["count"] and not report["sandbox"]["contained"]
+
+
+@needs_overlay
+def test_both_servers_are_measured_with_their_bytecode_kept(tmp_path):
+    # A Python process that has compiled its modules has another heap, and can be a fifth faster for it.
+    note_and_serve = """
+import os, sys
+side = sys.argv[1]
+open(f"{side}-{'kept' if os.path.isdir(f'{side}/__pycache__') else 'compiled'}", "w").close()
+__import__(f"{side}.module")
+os.execv(sys.argv[2], sys.argv[2:])
+"""
+    for side in ("old", "new"):
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "module.py").touch()
+    old, new = ([sys.executable, "-c", note_and_serve, side, *case("takes-ms", 1)] for side in ("old", "new"))
+    report = against(old, "--duration-secs", 0.3, "--cwd", tmp_path, "--stdio", "--", *new).report
+    notes = {Path(each["path"]).name for each in report["sandbox"]["changes"]}
+    assert notes == {"old-compiled", "old-kept", "new-compiled", "new-kept"}
 
 
 def release(name):
