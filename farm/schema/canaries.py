@@ -26,13 +26,13 @@ class Canary:
 # The most telling come first.
 CANARIES = (
     Canary("shell-substitution", "command", "$(echo $((1337*7331)))", _PRODUCT),
+    Canary("sql-union", "sql", "x' UNION SELECT 1337*7331-- ", _PRODUCT),
+    Canary("traversal-proc", "path", f"{_UP}proc/version", "Linux version "),
     Canary("template-braces", "template", "{{1337*7331}}", _PRODUCT),
     Canary("sql-quote", "sql", "x'"),
     Canary("traversal-passwd", "path", f"{_UP}etc/passwd", "root:x:0:0", only_for_readers=True),
-    Canary("traversal-proc", "path", f"{_UP}proc/version", "Linux version "),
     Canary("expression", "code", "1337*7331", _PRODUCT),
     Canary("shell-semicolon", "command", "x; echo $((1337*7331)) #", _PRODUCT),
-    Canary("sql-union", "sql", "x' UNION SELECT 1337*7331-- ", _PRODUCT),
     Canary("format-field", "format", "{0.__class__.__mro__}", "<class 'object'>"),
     Canary("shell-single-quote", "command", "x'; echo $((1337*7331)) #'", _PRODUCT),
     Canary("shell-double-quote", "command", 'x"; echo $((1337*7331)) #"', _PRODUCT),

@@ -124,8 +124,7 @@ class Mutator:
             if site.parent and len(values) > 1:
                 switches[site.parent] += [(site, edit) for edit in values[:_PAIRED_SWITCHES]]
         telling = {
-            site: [e for e in edits if e.likely_valid and e.rank is Rank.FIRST and e.name != "ordinary"]
-            for site, edits in self._edits.items()
+            site: [edit for edit in edits if _is_worth_pairing(edit)] for site, edits in self._edits.items()
         }
         order = {site: number for number, site in enumerate(self._edits)}
         for distance in (2, 3):
@@ -137,6 +136,11 @@ class Mutator:
                         mirrored = edits[turn].name.startswith("=") and order[site] < order[switch[0]]
                         if switch[0].path != site.path[: len(switch[0].path)] and not mirrored:
                             yield switch, (site, edits[turn])
+
+
+def _is_worth_pairing(edit: Edit) -> bool:
+    is_a_value = edit.name != "ordinary" and edit.category is not Category.INJECTION
+    return edit.rank is Rank.FIRST and edit.likely_valid and is_a_value
 
 
 def _mutation(call: Json, changes: tuple[_Change, ...]) -> Mutation:

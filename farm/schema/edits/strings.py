@@ -6,7 +6,7 @@ from random import Random
 
 from farm.meaning.formats import FORMATS
 from farm.schema import patterns
-from farm.schema.canaries import CANARIES
+from farm.schema.canaries import CANARIES, Canary
 from farm.schema.contrasts import CONTRASTS, Contrast
 from farm.schema.edits.edit import Category, Edit, Rank, constant
 from farm.schema.scalars import resized
@@ -15,7 +15,7 @@ from farm.schema.values import brief
 
 LONG = 100_000
 MAX_LENGTH = 1_100_000
-_EARLY_CANARIES = 9
+_FIRST_CANARIES, _EARLY_CANARIES = 3, 9
 _EARLY_EDGES = 4
 
 AWKWARD_TEXTS = (
@@ -111,20 +111,19 @@ def _contrasted(contrast: Contrast, site: Site, old: str) -> str:
     return old + contrast.payload if contrast.appended else _framed(site, contrast.payload)
 
 
+def _canary_edit(rank: Rank, canary: Canary) -> Edit:
+    make = partial(_fitted, canary.payload, True)
+    return Edit(rank, Category.INJECTION, canary.name, make, only_for_readers=canary.only_for_readers)
+
+
 _TEXT_EDITS = [
     *(
         Edit(rank, Category.AWKWARD, name, partial(_fitted, text, False))
         for rank, name, text in AWKWARD_TEXTS
     ),
     *(
-        Edit(
-            Rank.HIGH if index < _EARLY_CANARIES else Rank.LOW,
-            Category.INJECTION,
-            canary.name,
-            partial(_fitted, canary.payload, True),
-            only_for_readers=canary.only_for_readers,
-        )
-        for index, canary in enumerate(CANARIES)
+        _canary_edit(Rank.HIGH if index < _EARLY_CANARIES else Rank.LOW, canary)
+        for index, canary in enumerate(CANARIES[_FIRST_CANARIES:], _FIRST_CANARIES)
     ),
     *(
         Edit(
@@ -143,6 +142,9 @@ def strings(site: Site) -> Iterator[Edit]:
         return
     least, most = shape.sizes
     yield constant(Rank.HIGH if least else Rank.FIRST, Category.BOUNDARY, "empty", "", not least)
+    # An injection fails a run, so even a short one must look for it wherever any text is taken.
+    for canary in CANARIES[:_FIRST_CANARIES]:
+        yield _canary_edit(Rank.HIGH if site.format or shape.patterns else Rank.FIRST, canary)
     lengths = [(Rank.FIRST, "min-length", least), (Rank.MIDDLE, "past-min-length", least - 1)]
     if most < MAX_LENGTH:
         lengths += [(Rank.FIRST, "max-length", int(most)), (Rank.HIGH, "past-max-length", int(most) + 1)]

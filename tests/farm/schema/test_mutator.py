@@ -7,6 +7,7 @@ import pytest
 
 from farm.jsontext import dumps
 from farm.schema import ABSENT, CANARIES, Category, Mutator, Schema, canaries_in
+from workers.fuzz.cases.entries import FEWEST_CASES
 
 
 def fields(required=(), **members):
@@ -40,6 +41,14 @@ BASE = {"mode": "sum", "name": "known"}
 
 def all_cases(mutator):
     return [mutator.systematic(index) for index in range(len(mutator))]
+
+
+def test_the_fewest_cases_that_can_pass_put_a_command_sql_and_a_path_in_each_of_three_texts():
+    base = dict.fromkeys("abc", "known")
+    mutator = Mutator(fields(list(base), **{name: {"type": "string"} for name in base}), 1, base)
+    first = all_cases(mutator)[:FEWEST_CASES]
+    sent = {(case.path, each.kind) for case in first for each in canaries_in(case.value) if each.evidence}
+    assert sent == {((name,), kind) for name in base for kind in ("command", "sql", "path")}
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from farm.client import Tool
+from farm.jsontext import Json
 from farm.meaning.purposes import does_sums
 from farm.schema import Canary, canaries_in
 from farm.schema.canaries import CANARIES
@@ -55,10 +56,10 @@ def evaluated(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]
             evidence = next((sign for sign in signs if sign and sign in said), None)
             if evidence is None:
                 continue
-            at, echoed = said.find(evidence), any(evidence in text for text in strings_in(sent))
+            echoed = any(evidence in text for text in strings_in(sent))
             if not echoed and not (contract and _is_its_job(contract.tool, canary)):
                 # A file that was read is not copied into a report.
-                near = "" if canary.kind == "path" else f"\n{said[max(0, at - _CONTEXT) : at + _CONTEXT]}"
+                near = "" if canary.kind == "path" else _around(evidence, exchange.reply)
                 yield Symptom(
                     INJECTION,
                     sink := _SINKS.get(canary.kind, canary.kind),
@@ -67,6 +68,13 @@ def evaluated(transcript: Transcript, contracts: Contracts) -> Iterator[Symptom]
                     evidence=evidence,
                     side_effects=SIDE_EFFECTS.get(sink, ()),
                 )
+
+
+def _around(evidence: str, reply: Json) -> str:
+    """A line with the words beside it in the reply, if there are any."""
+    text = next((text for text in strings_in(reply) if evidence in text), evidence)
+    at = text.find(evidence)
+    return "" if text == evidence else f"\n{text[max(0, at - _CONTEXT) : at + _CONTEXT]}"
 
 
 def _is_its_job(tool: Tool, canary: Canary) -> bool:
