@@ -19,12 +19,16 @@ KINDS = {"string": str, "integer": int, "boolean": bool}
 READS, WRITES = {"readOnlyHint": True}, {"readOnlyHint": False, "destructiveHint": False}
 
 
+def names_of(work):
+    return work.__code__.co_varnames[: work.__code__.co_argcount]
+
+
 class Promising(Server):
     def tool(self, about="", hints=READS, **fields):
         """An argument is optional if its function has a default for it."""
 
         def add(work):
-            names = work.__code__.co_varnames[: work.__code__.co_argcount]
+            names = names_of(work)
             properties = {
                 key: {"type": kind} if isinstance(kind, str) else kind for key, kind in fields.items()
             }
@@ -43,6 +47,8 @@ class Promising(Server):
         work, schema = self.handlers[params["name"]]
         given = params.get("arguments", {})
         kinds = {key: KINDS[each["type"]] for key, each in schema["properties"].items()}
+        if not isinstance(given, dict) or not given.keys() <= {*names_of(work)}:
+            raise RpcError(-32602, "Unknown arguments")
         if not given.keys() >= {*schema["required"]} or any(
             type(given[k]) is not kinds.get(k, str) for k in given
         ):

@@ -82,6 +82,7 @@ async def test_it_says_what_it_had_nothing_to_work_with_and_writes_no_sql_withou
 async def test_the_other_tools_are_still_fuzzed_once_one_has_worn_the_server_out(tmp_path):
     report = await fuzz(promising(tmp_path, "breaks", "pool"), checks=["arguments"], iterations=40)
     assert all(row.succeeded for row in report.tools) and "too many clients" in warned(report, "restarted")
+    assert "crash" not in {finding.rule for finding in report.findings}  # It would restart the server too.
 
 
 async def test_each_tool_has_the_size_of_its_largest_reply(tmp_path):
