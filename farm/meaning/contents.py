@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from farm import jsontext
 from farm.jsontext import Json
@@ -58,10 +58,13 @@ def is_empty(text: str, sent: Json) -> bool:
     """Whether it is a result with nothing in it but what we sent."""
     if (value := as_data(text)) is None:
         return len(text) <= LONGEST_ENDING and "\n" not in text.strip() and tells_of_nothing(text)
-    echoes = set(strings_in(sent))
-    return not any(
-        leaf and type(leaf) in (str, int, float) and leaf not in echoes and not _is_about_the_call(path)
-        for path, leaf in jsontext.walk(value, width=100)
+    return not _has_a_value(value, besides=set(strings_in(sent)))
+
+
+def _has_a_value(record: Json, besides: Container[Json] = ()) -> bool:
+    return any(
+        leaf and type(leaf) in (str, int, float) and leaf not in besides and not _is_about_the_call(path)
+        for path, leaf in jsontext.walk(record, width=100)
     )
 
 
@@ -78,10 +81,7 @@ def holds_data(text: str) -> bool:
         if is_short and (may_be_a_miss(text) or tells_of_no_connection(text)):
             return False
         return re.search(r"[1-9]", text) is not None or len(text.split(None, _FEW_WORDS)) > _FEW_WORDS
-    return any(
-        leaf and type(leaf) in (str, int, float) and not _is_about_the_call(path)
-        for path, leaf in jsontext.walk(value, width=100)
-    )
+    return _has_a_value(value)
 
 
 def tells_of_no_connection(text: str) -> bool:

@@ -236,8 +236,5 @@ def _has_error_members(value: JsonObject, sent: Json) -> bool:
 
 def _was_sent(value: JsonObject, sent: Json) -> bool:
     if isinstance(sent, str) and sent.lstrip().startswith("{"):
-        try:
-            return bool(jsontext.loads(sent) == value)
-        except ValueError:
-            return False
+        return bool(jsontext.loads_or_none(sent) == value)
     return isinstance(sent, dict) and (sent == value or any(_was_sent(value, each) for each in sent.values()))

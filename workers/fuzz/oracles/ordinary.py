@@ -12,7 +12,7 @@ from farm.meaning.replies import ErrorText
 from farm.meaning.runtimes import family_of
 from farm.meaning.trouble import tells_of_trouble
 from farm.meaning.words import words
-from farm.protocol.messages import as_object
+from farm.protocol.messages import as_list, as_object
 from workers.fuzz.cases.parts import SCRIPTS, Part, Promise
 from workers.fuzz.execute.transcript import Exchange, Transcript
 from workers.fuzz.oracles.definitions import BAD_SCHEMA
@@ -109,9 +109,9 @@ def _is_explained(tries: Sequence[Exchange], contract: Contract) -> bool:
     first, name = tries[0], tries[0].step.argument
     said, value = first.words[:1000].replace(contract.tool.name, ""), first.arguments[name]
     schema = as_object(contract.tool.input_schema)
-    others, required = as_object(schema.get("properties")).keys() - {name}, schema.get("required")
+    others = as_object(schema.get("properties")).keys() - {name}
     # It may go only with an optional argument, or only without.
-    optional = [each for each in others if not (isinstance(required, list) and each in required)]
+    optional = [each for each in others if each not in as_list(schema.get("required"))]
     left_out, given = others - first.arguments.keys(), []
     for text in (each for key in others for each in strings_in(first.arguments.get(key)) if len(each) > 2):
         if is_statement(text):  # It is quoted whatever is wrong.
